@@ -1,0 +1,67 @@
+"""Regression as convex optimization: explicit problems, exact multipliers, and a certificate on every fit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import basis, kernels, losses
+from .certificate import Certificate
+from .errors import (
+    ConvergenceError,
+    ConvergenceWarning,
+    IndefiniteKernelWarning,
+    InfeasibleError,
+    RankWarning,
+    TooLargeError,
+    WideTubeWarning,
+)
+from .estimators.convex import ConvexRegressor
+from .estimators.kernel_ridge import KernelRidge
+from .estimators.robust import Huber, Quantile
+from .estimators.squares import ElasticNet, Lasso, LeastSquares, Ridge
+from .estimators.svr import SVR, NuSVR
+
+if TYPE_CHECKING:
+    from . import constraints, formulations, plot
+    from .fitting.solve import solve
+
+__version__ = "0.1.0"
+__all__ = [
+    "SVR",
+    "Certificate",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "ConvexRegressor",
+    "ElasticNet",
+    "Huber",
+    "IndefiniteKernelWarning",
+    "InfeasibleError",
+    "KernelRidge",
+    "Lasso",
+    "LeastSquares",
+    "NuSVR",
+    "Quantile",
+    "RankWarning",
+    "Ridge",
+    "TooLargeError",
+    "WideTubeWarning",
+    "basis",
+    "constraints",
+    "formulations",
+    "kernels",
+    "losses",
+    "plot",
+    "solve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """CVXPY and matplotlib are slow to import, so what needs them loads on first use."""
+    if name == "solve":
+        return import_module(".fitting.solve", __name__).solve
+    if name in ("constraints", "formulations", "plot"):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

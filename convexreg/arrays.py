@@ -1,0 +1,60 @@
+"""Array types, and the few operations that must read the same for dense and sparse matrices."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
+
+EPS = float(np.finfo(float).eps)
+TINY = 1e-290  # stands in for zero as a divisor
+TILE_ENTRIES = 65_536  # 512 kB of float64, which stays in a core's own cache
+
+
+def dense(matrix: Matrix) -> Array:
+    """The matrix as a NumPy array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def stored_entries(matrix: Matrix) -> int:
+    """How many numbers the matrix holds."""
+    return int(matrix.size)
+
+
+def squared_norms(matrix: Matrix, axis: int) -> Array:
+    """Sum of squares down the columns (axis 0) or along the rows (axis 1)."""
+    if isinstance(matrix, np.ndarray):
+        return np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", matrix, matrix)
+    return np.asarray(matrix.multiply(matrix).sum(axis=axis)).ravel()
+
+
+def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    """diag(factors) @ matrix."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * factors[:, None]
+    return sparse.diags_array(factors) @ matrix
+
+
+def stack_rows(blocks: list[Matrix]) -> Matrix:
+    """The blocks one above another: sparse if the first one is."""
+    if isinstance(blocks[0], np.ndarray):
+        return np.vstack([dense(block) for block in blocks])
+    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+
+
+def tiles(n_rows: int, n_columns: int, at_least: int = 64) -> list[slice]:
+    """Row ranges that cut a matrix into cache-sized pieces."""
+    step = max(at_least, TILE_ENTRIES // max(n_columns, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def typical(values: Array) -> Array:
+    """A middle entry of each column, from an even sample of the rows.
+
+    It is one of the column's own values, so subtracting it turns a constant column into exact zeros.
+    """
+    sample = values[:: max(1, len(values) // 31)]
+    return np.sort(sample, axis=0)[len(sample) // 2]

@@ -1,0 +1,194 @@
+"""The proof of optimality: a duality gap and feasibility, computed from the data. It knows no solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import EPS, TINY, Array
+from .display import Cells, Report
+from .losses import best_multiplier, conjugate
+from .problem import Problem, Solution
+
+FEASIBILITY = 1e-9  # relative to the terms of each constraint
+COARSEST_FLOOR = 1e-6  # a gap above this never passes, however little float64 can resolve
+SAFETY = 8  # a bound on rounding error, as a multiple of its typical size
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate(Report):
+    """How far a solution can be from the optimum.
+
+    Attributes
+    ----------
+    primal_objective, dual_objective : float
+        The optimum lies between them. Both are in the user's units.
+    gap : float
+        Their difference, relative to the objective.
+    primal_residual, dual_residual : float
+        The largest relative violation of a primal and of a dual constraint.
+    complementarity : float
+        The part of ``gap`` that comes from multipliers that do not match their residuals.
+    floor : float
+        The part of ``gap`` that rounding in float64 could account for.
+    tol : float
+        The gap that was asked for.
+    note : str
+        What the proof rests on, if that is not the data alone.
+    """
+
+    primal_objective: float
+    dual_objective: float
+    gap: float
+    primal_residual: float
+    dual_residual: float
+    complementarity: float
+    floor: float
+    tol: float
+    note: str = ""
+
+    @property
+    def ok(self) -> bool:
+        """Whether both points are feasible, and the gap is within ``tol`` or the rounding floor."""
+        feasible = (
+            self.primal_residual <= self.feasibility_limit and self.dual_residual <= self.feasibility_limit
+        )
+        return bool(feasible and self.gap <= self.gap_limit)
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        """A key that sorts certificates from the best to the worst."""
+        worst = max(self.gap, self.primal_residual, self.dual_residual)
+        return not self.ok, worst if np.isfinite(worst) else np.inf
+
+    @property
+    def gap_limit(self) -> float:
+        """The largest gap that passes."""
+        return max(self.tol, min(self.floor, COARSEST_FLOOR))
+
+    @property
+    def feasibility_limit(self) -> float:
+        """The largest residual that passes."""
+        return max(FEASIBILITY, min(self.gap_limit, COARSEST_FLOOR))
+
+    def rescaled(self, unit: float) -> "Certificate":
+        """The certificate of the same point when the objective is multiplied by ``unit``."""
+        if unit == 1:
+            return self
+        primal, dual = unit * self.primal_objective, unit * self.dual_objective
+        return replace(self, primal_objective=primal, dual_objective=dual)
+
+    def _layout(self) -> tuple[str, Cells, Sequence[str]]:
+        cells = [
+            ("", "value", "limit"),
+            ("primal objective", f"{self.primal_objective:.10g}", ""),
+            ("dual objective", f"{self.dual_objective:.10g}", ""),
+            ("relative gap", f"{self.gap:.1e}", f"{self.gap_limit:.1e}"),
+            ("complementarity", f"{self.complementarity:.1e}", f"{self.gap_limit:.1e}"),
+            ("primal infeasibility", f"{self.primal_residual:.1e}", f"{self.feasibility_limit:.1e}"),
+            ("dual infeasibility", f"{self.dual_residual:.1e}", f"{self.feasibility_limit:.1e}"),
+        ]
+        notes = [self.note] if self.note else []
+        if self.ok and self.gap > self.tol and not self.note:
+            notes.append(
+                f"The gap is above tol={self.tol:g}, at the rounding floor of float64 for these data."
+            )
+        return f"Certificate: {'optimal' if self.ok else 'NOT optimal'}", cells, notes
+
+
+def from_gap(
+    primal: float,
+    gap: float,
+    floor: float,
+    natural_size: float,
+    tol: float,
+    *,
+    complementarity: float = 0.0,
+    primal_residual: float = 0.0,
+    dual_residual: float = 0.0,
+    note: str = "",
+) -> Certificate:
+    """A certificate from absolute sizes.
+
+    An objective that is zero to rounding, as in an exact fit, gives nothing to be relative to. The gap is
+    then measured against ``natural_size``, which is the objective of a model that fits nothing.
+    """
+    exact_fit = abs(primal) <= min(SAFETY * floor, 1e-9 * natural_size)
+    size = max(natural_size if exact_fit else abs(primal), TINY)
+    relative = float(gap / size), float(primal_residual), float(dual_residual), float(complementarity / size)
+    return Certificate(float(primal), float(primal - gap), *relative, float(floor / size), tol, note)
+
+
+def certify(problem: Problem, point: Solution, tol: float, constant: float = 0.0) -> Certificate:
+    """Bound the distance of a point's objective, plus ``constant``, from the optimum.
+
+    The gap is summed as terms that are each nonnegative, so it does not cancel:
+    Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ] + ½‖Pθ + c − Aᵀβ‖²/P.
+    """
+    certificate = _certify(problem, point, tol, constant)
+    if problem.gram is not None and certificate.floor > tol:
+        # An updated Kβ repeats the rounding errors that the finish has adapted to. A fresh one does not.
+        problem.kernel_part(point.beta, afresh=True)
+        return _certify(problem, point, tol, constant)
+    return certificate
+
+
+def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> Certificate:
+    beta, theta, residual = point.beta, point.theta, problem.residual(point)
+    lo, hi, epsilon, q, hard = problem.lo, problem.hi, problem.epsilon, problem.q, problem.is_constraint
+    noise = SAFETY * problem.rounding(point)
+
+    slope = best_multiplier(residual, lo, hi, epsilon, q)
+    broken = 0.0
+    if hard.any():
+        broken = (np.abs(residual) - epsilon)[hard & (slope != 0)].max(initial=0.0) / (
+            problem.spread + noise / EPS
+        )
+        slope[hard] = 0.0
+    loss = slope * residual - conjugate(slope, epsilon, q)
+    mismatch = np.abs(loss + conjugate(beta, epsilon, q) - beta * residual).sum()
+
+    penalty = 0.5 * (problem.ridge.dot(theta**2) + np.sum(beta * problem.kernel_part(beta)))
+    total_loss = loss.sum()
+    primal = constant + penalty + problem.cost.dot(theta) + total_loss
+
+    # Rounding moves a row's term only if the row lies on a kink of its loss.
+    on_kink = (np.abs(np.abs(residual) - epsilon) <= noise).nonzero()[0]
+    width = (hi[on_kink] - lo[on_kink])[q[on_kink] == 0]
+    total_beta, scale = np.abs(beta).sum(), problem.multiplier_scale(beta)
+    floor = (
+        noise * (width[np.isfinite(width)].sum() + np.abs(beta[on_kink]).sum()) + SAFETY * EPS * total_loss
+    )
+    natural_size = max(total_beta, scale * len(beta), width[np.isfinite(width)].sum()) * problem.spread
+    if q.any():
+        floor += noise**2 * (1 / q[q > 0]).sum()
+        natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
+
+    stationarity, unbalanced = _stationarity(problem, point, total_beta + SAFETY * floor / problem.spread)
+    outside = max((beta - hi).max(), (lo - beta).max(), 0.0) / scale
+    return from_gap(
+        primal,
+        mismatch + stationarity,
+        floor,
+        natural_size,
+        tol,
+        complementarity=mismatch,
+        primal_residual=broken,
+        dual_residual=max(outside, unbalanced),
+    )
+
+
+def _stationarity(problem: Problem, point: Solution, total_beta: float) -> tuple[float, float]:
+    """The gap that Aᵀβ ≠ Pθ + c leaves, and the dual infeasibility that it is where P = 0.
+
+    A column so large that its sum cannot be resolved beside its penalty counts as unpenalised.
+    """
+    imbalance, ridge = np.abs(problem.imbalance(point)), problem.ridge
+    terms = problem.column_size * total_beta
+    if problem.q.any():  # such a multiplier is a residual over q, and inherits the residual's rounding
+        terms = terms + problem.column_size * problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
+    relative = imbalance / np.maximum(terms, TINY)
+    first_order: Array = imbalance * np.abs(point.theta)
+    exact = 0.5 * imbalance**2 / np.where(ridge > 0, ridge, 1.0)
+    equality = (ridge == 0) | ((relative <= SAFETY**2 * EPS) & (first_order < exact))
+    return float(np.where(equality, first_order, exact).sum()), float(relative[equality].max(initial=0.0))

@@ -1,0 +1,112 @@
+"""Whatever was passed as ``constraints=``, as named CVXPY constraints on one curve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import Array, Matrix, stack_rows
+from ..domain import Domain
+from ..formulations.formulation import require_convex
+from .guards import Guard
+from .shapes import Shape
+from .variables import Constraint, Variables
+
+
+@dataclass(frozen=True)
+class Named:
+    """A CVXPY constraint with its name. The cuts of a ``shape`` count as one constraint."""
+
+    name: str
+    constraint: Any
+    labels: list[str] | None = None
+    shape: bool = False
+
+
+class Rules:
+    """The functions that state constraints outright, and the guards whose cuts grow as the fit goes."""
+
+    def __init__(self, constraints: Any, domain: Domain, linear: bool, suffix: str = "") -> None:
+        self.domain, self.suffix = domain, suffix
+        self.functions: list[tuple[str | None, Any]] = []
+        self.guards: dict[str, Guard] = {}
+        for key, entry in _entries(constraints):
+            if isinstance(entry, Shape):
+                for name, guard in _renamed(key, entry.guards(domain, linear)).items():
+                    if isinstance(guard, Guard):
+                        self.guards[_unused(name, self.guards)] = guard
+                    else:
+                        self.functions.append((name, guard))
+            elif callable(entry) and not isinstance(entry, type):
+                self.functions.append((key, entry))
+            else:
+                raise TypeError(
+                    "constraints must be a function of the model's variables that returns named CVXPY constraints, "
+                    f"an object of cr.constraints, or a list or dict of those; got {entry!r}."
+                )
+
+    def stated(self, v: Variables) -> list[Named]:
+        """The constraints that the functions return."""
+        named: dict[str, Any] = {}
+        for key, function in self.functions:
+            returned = _entries(function(v))
+            found = {
+                name or f"constraint {len(named) + k + 1}": item for k, (name, item) in enumerate(returned)
+            }
+            for name, item in _renamed(key, found).items():
+                if (name in named or name in self.guards) and not isinstance(function, Constraint):
+                    raise ValueError(f"Two constraints are named {name!r}. Give each its own name.")
+                name = _unused(name, named | self.guards)
+                items = (
+                    {f"{name}[{k}]": c for k, c in enumerate(item)}
+                    if isinstance(item, list | tuple)
+                    else {name: item}
+                )
+                named.update(items)
+        for name, constraint in named.items():
+            require_convex(name, constraint)
+            if any(np.isnan(np.sum(constant.value)) for constant in constraint.constants()):
+                raise ValueError(f"The constraint {name!r} has missing values (NaN) among its constants.")
+        return [
+            Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()
+        ]
+
+    def cuts(self, v: Variables) -> list[Named]:
+        """The present cuts of each shape."""
+        return [
+            Named(name + self.suffix, guard.constraint(v), shape=True) for name, guard in self.guards.items()
+        ]
+
+    def tighten(self, predict: Callable[[Array], Array], tolerance: float) -> bool:
+        """Cut off a function that breaks a shape, and say whether it did."""
+        return sum(guard.tighten(predict, tolerance) for guard in self.guards.values()) > 0
+
+    def anchors(self) -> Matrix | None:
+        """Every point at which a constraint looks at the predictions of a kernel model."""
+        seen = [guard.anchors() for guard in self.guards.values()]
+
+        def record(points: Matrix) -> Any:
+            seen.append(points)
+            return cp.Variable(points.shape[0])
+
+        self.stated(Variables(None, cp.Variable(), record, self.domain, None))
+        return stack_rows(seen) if seen else None
+
+
+def _entries(items: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(items, dict):
+        return [(str(name), item) for name, item in items.items()]
+    return [(None, item) for item in (items if isinstance(items, list | tuple) else [items])]
+
+
+def _renamed(key: str | None, named: dict[str, Any]) -> dict[str, Any]:
+    if key is None:
+        return named
+    return {key if len(named) == 1 else f"{key}: {name}": item for name, item in named.items()}
+
+
+def _unused(name: str, taken: dict[str, Any]) -> str:
+    candidates = [name, *(f"{name} #{k + 2}" for k in range(len(taken)))]
+    return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,0 +1,186 @@
+"""Constraints on the shape of the predictions.
+
+For a linear model, and for a basis or kernel model of one input, a shape holds over the data's whole range,
+or over ``over=(low, high)``, to 1e-6 of the spread of y. A nonlinear model of several inputs needs
+``at=``, the points at which it must hold.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, dense
+from ..data import as_points, column_names, column_position
+from ..domain import Domain
+from ..parameters import FINITE, require
+from .guards import BoxGuard, Guard, LineGuard, at_points
+from .variables import Constraint
+
+
+class Shape(Constraint):
+    """Base class of the shapes."""
+
+    over: Any
+    at: Any
+
+    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
+        """By name: a Guard, or a function of the variables where one constraint states the shape exactly."""
+        raise NotImplementedError
+
+    def _box(self, domain: Domain) -> tuple[Array, Array]:
+        """The data's range, with ``over`` in its place where given."""
+        low, high, n_inputs = domain.low.copy(), domain.high.copy(), len(domain.low)
+        if isinstance(self.over, dict):
+            for column, ends in self.over.items():
+                j = column_position(column, domain.columns, n_inputs)
+                low[j], high[j] = ends
+        elif self.over is not None:
+            if len(self.over) != 2:
+                raise ValueError(
+                    f"over must be (low, high), or a dict of such pairs by column; got {self.over!r}."
+                )
+            low[:], high[:] = self.over
+        if not (np.isfinite(high - low).all() and (low <= high).all()):
+            raise ValueError(f"over must give finite ends with low <= high; got {self.over!r}.")
+        return low, high
+
+    def _guard(
+        self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int
+    ) -> Guard:
+        low, high = self._box(domain)
+        extent = high[column] - low[column] or 1.0
+        if self.at is not None:
+            if self.over is not None:
+                raise ValueError(f"Give {type(self).__name__} either over= or at=, not both.")
+            return at_points(
+                sign, bound, order, dense(as_points(self.at, domain.columns, len(low), "at")), column, extent
+            )
+        if linear:
+            return BoxGuard(sign, bound, np.array([[low], [high]]), np.ones((2, 1)), low, high)
+        if len(low) > 1:
+            raise ValueError(
+                f"{type(self).__name__} needs at= for a nonlinear model of {len(low)} inputs: no finite search can "
+                "prove a shape over a whole region of several dimensions. Name the points at which it must hold, "
+                "such as at=X."
+            )
+        if low[0] == high[0]:
+            return at_points(sign, bound, order, low[None], column, extent)
+        inside = domain.knots[(domain.knots > low[0]) & (domain.knots < high[0])]
+        return LineGuard.over(sign, bound, order, np.unique(np.concatenate([low, inside, high])))
+
+
+class _Derivative(Shape):
+    """The sign of a derivative along ``column``, or by default along each column."""
+
+    _sign: float
+    _order: int
+
+    def __init__(
+        self, column: Any = None, *, over: Any = None, at: Any = None, name: str | None = None
+    ) -> None:
+        self.column, self.over, self.at, self.name = column, over, at, name
+
+    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
+        n_inputs = len(domain.low)
+        names, named = column_names(domain.columns, n_inputs), {}
+        places = (
+            range(n_inputs)
+            if self.column is None
+            else [column_position(self.column, domain.columns, n_inputs)]
+        )
+        for j in places:
+            several = len(places) > 1 or self.column is not None and self.name is None
+            name = self._named(type(self).__name__, f"({names[j]})" * several)
+            named[name] = (
+                _Slope(j, self._sign, self._order)
+                if linear
+                else self._guard(domain, False, self._sign, 0.0, self._order, j)
+            )
+        return named
+
+
+class _Slope:
+    """A linear model's slope is its coefficient, and its curvature is zero."""
+
+    def __init__(self, column: int, sign: float, order: int) -> None:
+        self.column, self.sign, self.order = column, sign, order
+
+    def __call__(self, v: Any) -> Any:
+        value = v.coef[self.column] * (self.order == 1)
+        return value >= 0 if self.sign > 0 else value <= 0
+
+
+class Increasing(_Derivative):
+    """The prediction never falls as ``column`` rises. Its price is for a unit rise of the least slope.
+
+    Parameters
+    ----------
+    column : name or position, optional
+        By default every column.
+    over : (low, high) or dict of them by column, optional
+    at : array-like of points, optional
+    name : str, optional
+
+    Examples
+    --------
+    >>> import numpy as np, convexreg as cr
+    >>> x = np.linspace(0, 3, 20)[:, None]
+    >>> model = cr.SVR(constraints=[Increasing()]).fit(x, np.sin(x[:, 0]))
+    >>> bool(np.diff(model.predict(np.linspace(0, 3, 500)[:, None])).min() > -1e-7)
+    True
+    """
+
+    _sign, _order = 1.0, 1
+
+
+class Decreasing(_Derivative):
+    """The prediction never rises with ``column``. The parameters are those of :class:`Increasing`."""
+
+    _sign, _order = -1.0, 1
+
+
+class Convex(_Derivative):
+    """The prediction curves upward along ``column``. The parameters are those of :class:`Increasing`."""
+
+    _sign, _order = 1.0, 2
+
+
+class Concave(_Derivative):
+    """The prediction curves downward along ``column``. The parameters are those of :class:`Increasing`."""
+
+    _sign, _order = -1.0, 2
+
+
+class Bounded(Shape):
+    """lower ≤ prediction ≤ upper. For a linear model of several inputs, the range is the box around the data.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> model = cr.LeastSquares(constraints=[Bounded(lower=0, over=(-5, 5))]).fit([[0], [1], [2]], [1, 2, 3])
+    >>> model.predict([[-5]]).round(9) + 0
+    array([0.])
+    """
+
+    def __init__(
+        self,
+        lower: float | None = None,
+        upper: float | None = None,
+        *,
+        over: Any = None,
+        at: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.lower, self.upper, self.over, self.at, self.name = lower, upper, over, at, name
+
+    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
+        named = {}
+        for side, sign, bound in (("lower", 1.0, self.lower), ("upper", -1.0, self.upper)):
+            if bound is not None and bound != -sign * np.inf:
+                require(side, bound, FINITE)
+                named[self._named("Bounded", f" {side}")] = self._guard(
+                    domain, linear, sign, float(bound), 0, 0
+                )
+        if not named:
+            raise ValueError("Bounded needs a finite lower=, upper= or both.")
+        return named

@@ -1,0 +1,315 @@
+"""Users' data as float64 arrays. scikit-learn validates; this module adds the names to the errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d
+
+from .arrays import Array, Matrix, tiles
+from .threads import map_threads
+
+SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
+_REMEDIES = {
+    "text": "Convert it with pd.to_numeric, or encode it with sklearn's OneHotEncoder.",
+    "categories": "Encode them with sklearn's OneHotEncoder.",
+    "dates": "Convert them to numbers, such as days since a start.",
+    "durations": "Convert them to numbers, such as seconds.",
+}
+_KINDS = {
+    **dict.fromkeys(["string", "bytes", "mixed", "mixed-integer", "interval", "unknown-array"], "text"),
+    **dict.fromkeys(["date", "datetime", "datetime64", "time", "period"], "dates"),
+    **dict.fromkeys(["timedelta", "timedelta64"], "durations"),
+    "categorical": "categories",
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    """Private copies of the training rows, with the user's labels."""
+
+    X: Matrix
+    y: Array
+    weight: Array
+    labels: pd.Index | None = None
+    columns: tuple[Any, ...] | None = None
+    target: str = "y"
+    framed: bool = False  # whether X came as a DataFrame
+
+    @property
+    def index(self) -> pd.Index:
+        """The user's row labels, or positions."""
+        return pd.RangeIndex(len(self.y)) if self.labels is None else self.labels
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of X."""
+        return column_names(self.columns, self.X.shape[1])
+
+    @cached_property
+    def kept(self) -> Array | None:
+        """The positions of the rows with positive weight, or None if that is all of them."""
+        return None if self.weight.all() else self.weight.nonzero()[0]
+
+    def take(self, rows: Array, pairwise: bool = False) -> "Data":
+        """Some of the rows, and with ``pairwise`` the same columns of a precomputed kernel."""
+        X, labels = self.X[rows], None if self.labels is None else self.labels[rows]
+        if pairwise:
+            return Data(X[:, rows], self.y[rows], self.weight[rows], labels, None, self.target)
+        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels)
+
+    def spread_out(self, values: Array) -> Array:
+        """Values of the rows with positive weight, placed among zeros for the others."""
+        if self.kept is None:
+            return values
+        full = np.zeros((len(self.y), *values.shape[1:]), values.dtype)
+        full[self.kept] = values
+        return full
+
+
+def column_names(columns: Sequence[Any] | None, n_columns: int) -> list[str]:
+    """The user's names, or x0, x1, ... (plain x for a single column)."""
+    if columns is not None:
+        return [str(name) for name in columns]
+    return ["x"] if n_columns == 1 else [f"x{j}" for j in range(n_columns)]
+
+
+def column_position(column: Any, columns: Sequence[Any] | None, n_columns: int) -> int:
+    """The position of a column that is given by name or by position."""
+    names = column_names(columns, n_columns)
+    if columns is not None and column in columns:
+        return list(columns).index(column)
+    if isinstance(column, int | np.integer) and -n_columns <= column < n_columns:
+        return int(column) % n_columns
+    if column in names:
+        return names.index(column)
+    raise ValueError(f"There is no column {column!r}. The columns are {shortlist(names)}.")
+
+
+def shortlist(names: Sequence[str], limit: int = 12) -> str:
+    """Quoted names for a message, cut short if there are many."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(repr, names[:limit])) + more
+
+
+def training_data(
+    X: Any, y: Any, sample_weight: Any = None, allow_1d: bool = False, allow_no_weight: bool = False
+) -> Data:
+    """Check and copy the arguments of ``fit``."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    X, y, sample_weight = _in_pandas(X), _in_pandas(y), _in_pandas(sample_weight)
+    labels = _common_labels({"X": X, "y": y, "sample_weight": sample_weight})
+    name = (
+        y.name
+        if isinstance(y, pd.Series)
+        else y.columns[0]
+        if isinstance(y, pd.DataFrame) and y.size
+        else None
+    )
+    columns = tuple(X.columns) if isinstance(X, pd.DataFrame) else None
+    if isinstance(X, pd.Series) and X.name is not None:
+        columns = (X.name,)
+    matrix = as_matrix(X, allow_1d=allow_1d, copy=True)
+    n = matrix.shape[0]
+    targets, weight = _vector(y, "y", n, labels), np.ones(n)
+    if sample_weight is not None:
+        weight = _vector(
+            np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight,
+            "sample_weight",
+            n,
+            labels,
+        )
+        if weight.min() < 0:
+            first = _label(labels, int(np.argmax(weight < 0)))
+            raise ValueError(
+                f"sample_weight has negative values (first at row {first}). Weights must be 0 or more."
+            )
+        if not weight.any() and not allow_no_weight:
+            raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    return Data(
+        matrix,
+        targets,
+        weight,
+        labels,
+        columns,
+        "y" if name in (None, "") else str(name),
+        isinstance(X, pd.DataFrame),
+    )
+
+
+def as_matrix(X: Any, allow_1d: bool = False, copy: bool = False, what: str = "X") -> Matrix:
+    """Finite float64 rows: a C-ordered array, or a CSR array for large sparse input."""
+    source = X = _in_pandas(X)
+    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size):
+        X = _numbers(X, what)
+        if allow_1d and np.ndim(X) == 1:
+            X = np.reshape(np.asarray(X), (-1, 1))
+        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name=what)
+    if not isinstance(X, np.ndarray):
+        X = sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+        finite = np.isfinite(X.data).all()
+        X = X.toarray() if X.shape[0] * X.shape[1] <= max(SMALL_SPARSE, 2 * X.nnz) else X
+    elif copy or not X.flags.c_contiguous:
+        X, finite = _checked_copy(X)
+    else:
+        finite = np.isfinite(X).all()
+    if not finite:
+        _refuse_non_finite(X, what, getattr(source, "index", None), getattr(source, "columns", None))
+    return X
+
+
+def as_points(X: Any, columns: Sequence[Any] | None, n_columns: int, what: str) -> Matrix:
+    """Points in the model's input space, given as a table, a row, or values of the only input."""
+    X = _in_pandas(X)
+    if isinstance(X, pd.Series) and n_columns > 1:
+        X = X.to_frame().T
+    if isinstance(X, pd.DataFrame) and columns is not None:
+        if missing := [str(name) for name in columns if name not in X.columns]:
+            raise ValueError(f"{what} lacks the columns {shortlist(missing)}.")
+        X = X[list(columns)]
+    elif not sparse.issparse(X) and np.ndim(X) < 2:
+        X = np.reshape(np.asarray(X), (-1, 1) if n_columns == 1 else (1, -1))
+    points = as_matrix(X, what=what)
+    if points.shape[1] != n_columns:
+        raise ValueError(f"{what} has {points.shape[1]} columns, and the model has {n_columns} inputs.")
+    return points
+
+
+def _checked_copy(X: Array) -> tuple[Array, bool]:
+    """A copy, and whether it is finite, in one pass over memory."""
+    out = np.empty(X.shape)
+
+    def fill(rows: slice) -> bool:
+        out[rows] = X[rows]
+        return bool(np.isfinite(out[rows]).all())
+
+    return out, all(map_threads(fill, tiles(len(X), X.shape[1] // 2), 100 * X.size))
+
+
+def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Array:
+    if not (type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == 1):
+        values = check_array(
+            _numbers(values, what),
+            ensure_2d=False,
+            dtype=np.float64,
+            ensure_all_finite=False,
+            input_name=what,
+        )
+        if values.ndim == 2 and values.shape[1] > 1:
+            remedy = " For several targets, wrap the model in sklearn's MultiOutputRegressor." * (what == "y")
+            raise ValueError(
+                f"{what} should be a 1d array, got an array of shape {values.shape} instead.{remedy}"
+            )
+        values = column_or_1d(values, warn=what == "y")
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and {what} have inconsistent numbers of samples: {n_rows:,} and {len(values):,} rows."
+        )
+    if not np.isfinite(values).all():
+        _refuse_non_finite(values[:, None], what, labels, None)
+    return np.array(values)
+
+
+def _in_pandas(values: Any) -> Any:
+    """Polars objects as pandas ones, so that one set of checks serves both."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "dask":
+        raise TypeError(
+            "This needs the rows in memory, and was given a Dask collection. Call .compute() on it first. "
+            "LeastSquares, Ridge, Lasso and ElasticNet can fit Dask data as it is."
+        )
+    if library != "polars":
+        return values
+    if hasattr(values, "columns"):
+        return pd.DataFrame({name: values[name].to_numpy() for name in values.columns}, copy=False)
+    return pd.Series(values.to_numpy(), name=values.name)
+
+
+def _common_labels(arguments: dict[str, Any]) -> pd.Index | None:
+    """The first index among the arguments. The same labels in another order are refused."""
+    indexed = [(what, v.index) for what, v in arguments.items() if isinstance(v, pd.DataFrame | pd.Series)]
+    for what, index in indexed[1:]:
+        first, labels = indexed[0]
+        if (
+            len(index) == len(labels)
+            and not index.equals(labels)
+            and index.isin(labels).all()
+            and labels.isin(index).all()
+        ):
+            row = int(np.argmax(np.asarray(index, object) != np.asarray(labels, object)))
+            raise ValueError(
+                f"{first} and {what} have the same index labels in a different order (position {row} is "
+                f"{_label(labels, row)} in {first} and {_label(index, row)} in {what}). Align them with "
+                f"{what}.loc[{first}.index], or pass {what}.to_numpy() to pair them by position."
+            )
+    return indexed[0][1].copy() if indexed else None
+
+
+def _numbers(values: Any, what: str) -> Any:
+    """The values with every kind of missing value as NaN. Columns that are not numbers are refused by name."""
+    if sparse.issparse(values):
+        return values
+    if np.ma.isMaskedArray(values):
+        return values.astype(float).filled(np.nan)
+    table = values
+    if not isinstance(values, pd.DataFrame | pd.Series):
+        array = np.asarray(values)
+        if array.dtype.kind not in "OUSMm" or array.ndim not in (1, 2):
+            return array
+        table = pd.DataFrame(np.array(values, object) if array.dtype.kind == "U" else array)
+    frame = table.to_frame(table.name or what) if isinstance(table, pd.Series) else table
+    if any(dtype.kind == "c" for dtype in frame.dtypes):
+        return values
+    unclear = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]
+    for j in unclear:
+        column = frame.iloc[:, j]
+        kind, suspects = _KINDS.get(pd.api.types.infer_dtype(column)), column.notna()
+        if kind == "text" and column.dtype == object:
+            suspects = column.map(lambda value: isinstance(value, str | bytes | pd.Timestamp))
+        if kind and suspects.any():
+            row = int(np.argmax(suspects.to_numpy(bool)))
+            raise ValueError(
+                f"{what} has {kind} in column {_label(frame.columns, j)} (first at row {_label(frame.index, row)}: "
+                f"{str(column.iloc[row])!r}). {_REMEDIES[kind]}"
+            )
+    if unclear:
+        frame = frame.astype(object).where(frame.notna(), np.nan)
+    array = (
+        frame.to_numpy(float)
+        if all(isinstance(t, np.dtype) for t in frame.dtypes)
+        else frame.to_numpy(float, na_value=np.nan)
+    )
+    return array[:, 0] if np.ndim(values) == 1 else array
+
+
+def _label(labels: Any, position: int) -> str:
+    label = labels[position] if isinstance(labels, pd.Index) else position
+    return repr(label) if isinstance(label, str) else str(label)
+
+
+def _refuse_non_finite(X: Matrix, what: str, labels: Any, columns: Any) -> None:
+    if isinstance(X, np.ndarray):
+        rows, places = np.nonzero(~np.isfinite(X))
+        values = X[rows, places]
+    else:
+        entries = X.tocoo()
+        bad = ~np.isfinite(entries.data)
+        rows, places, values = entries.row[bad], entries.col[bad], entries.data[bad]
+    missing = np.isnan(values[0])
+    count = int(np.count_nonzero((places == places[0]) & (np.isnan(values) == missing)))
+    kind = f"{count:,} {'missing' if missing else 'infinite'} value{'s' * (count > 1)}"
+    where = "" if what in ("y", "sample_weight") else f" in column {_label(columns, places[0])}"
+    raise ValueError(
+        f"{what} has {kind}{where} (first at row {_label(labels, rows[0])}). "
+        + (
+            "Drop or impute them: NaN is not accepted."
+            if missing
+            else "Drop or replace them: inf is not accepted."
+        )
+    )

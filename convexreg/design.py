@@ -1,0 +1,209 @@
+"""How the training rows enter a problem: as explicit features, or through a kernel matrix."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import EPS, Array, Matrix, dense, stack_rows, tiles
+from .basis import Basis
+from .data import Data
+from .errors import IndefiniteKernelWarning, warn
+from .features import BasisFeatures, Features, KernelFeatures, KernelPredictor, PolynomialFeatures, Predictor
+from .kernels import Function, Kernel, Linear, Polynomial, Precomputed, Sigmoid
+from .limits import MAX_REPAIR_ROWS, require_memory, require_repair
+from .linalg.gram import Gram, IndexedGram, StoredGram, make_gram
+from .linalg.low_rank import Repair, pivoted_cholesky, repair_if_indefinite
+
+QUICK_FEATURES = 600  # an explicit map this long is quicker than its kernel matrix
+MAX_FEATURES = 2500  # and one this long is worth trying when the kernel matrix has lost too many digits
+ASYMMETRY = 1e-5  # relative; more than float32 rounding explains
+FACTOR_TOLERANCE = 64 * EPS  # what a factor may leave of the kernel's diagonal
+
+
+@dataclass(frozen=True)
+class FeatureDesign:
+    """Rows as explicit features."""
+
+    features: Features
+    matrix: Matrix
+
+    @cached_property
+    def centred(self) -> tuple[Matrix, Array]:
+        """The features less a centre, beside a column of ones, and that centre. Sparse ones stay uncentred."""
+        n, d = self.matrix.shape
+        if not isinstance(self.matrix, np.ndarray):
+            return stack_rows([self.matrix.T, np.ones((1, n))]).T.tocsr(), np.zeros(d)
+        sample = self.matrix[:: 1 + n // 512]
+        centre = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
+        A = np.empty((n, d + 1))
+        np.subtract(self.matrix, centre, out=A[:, :d])
+        A[:, d] = 1.0
+        return A, centre
+
+    def take(self, rows: Array) -> "FeatureDesign":
+        """The design of some of the rows."""
+        return FeatureDesign(self.features, self.matrix[rows])
+
+    def explicit(self, points: Matrix | None = None) -> "FeatureDesign":
+        """This design, which is explicit already."""
+        return self
+
+
+@dataclass(frozen=True)
+class KernelDesign:
+    """Rows through their kernel matrix. ``points`` are the rows of X, or positions for a precomputed kernel."""
+
+    kernel: Kernel
+    points: Matrix
+    gram: Gram
+    repair: Repair | None = None
+    compiled: bool = False
+
+    def take(self, rows: Array) -> "KernelDesign":
+        """The design of some of the rows, which shares the kernel values. A repair holds only for all rows."""
+        assert self.repair is None
+        return replace(self, points=self.points[rows], gram=IndexedGram(self.gram, rows))
+
+    def predictor(self, beta: Array, b: Any) -> Predictor:
+        """The function x ↦ Σ βᵢ·k(xᵢ, x) + b."""
+        if isinstance(self.kernel, Linear):
+            return Features().predictor(self.points.T @ beta, b)
+        weights = beta if self.repair is None else self.repair.project(beta)
+        support = (weights if weights.ndim == 1 else weights.any(axis=1)).nonzero()[0]
+        return KernelPredictor(self.kernel, self.points[support], weights[support], b, self.compiled)
+
+    def monomials(self) -> FeatureDesign | None:
+        """The same model through its kernel's own feature map, if that is short enough."""
+        return _own_features(self.kernel, self.points, MAX_FEATURES)
+
+    def explicit(self, points: Matrix | None = None) -> FeatureDesign:
+        """The same model with a factor of K as features, which also spans the further ``points``."""
+        if isinstance(self.kernel, Linear):
+            return FeatureDesign(Features(), self.points)
+        if own := _own_features(self.kernel, self.points, QUICK_FEATURES):
+            return own
+        if self.repair is not None:
+            positive = self.repair.values > self.repair.rounding
+            vectors, roots = self.repair.vectors[:, positive], np.sqrt(self.repair.values[positive])
+            return FeatureDesign(
+                KernelFeatures(self.kernel, self.points, np.diag(roots), vectors), vectors * roots
+            )
+        anchors, gram = self.points, self.gram
+        if points is not None and not isinstance(self.kernel, Precomputed):
+            anchors = stack_rows([self.points, points])
+            gram = (
+                make_gram(self.kernel, anchors, 0, self.compiled)
+                if self.kernel.semidefinite
+                else StoredGram(self.kernel.matrix(anchors, anchors))
+            )
+        factor = pivoted_cholesky(gram, FACTOR_TOLERANCE * gram.diagonal.max(), len(gram.diagonal))
+        assert factor is not None
+        matrix, pivots = factor
+        if not len(pivots):  # the kernel is zero
+            return FeatureDesign(
+                KernelFeatures(self.kernel, anchors[:1], np.eye(1)), np.zeros((len(self.gram.diagonal), 1))
+            )
+        features = KernelFeatures(self.kernel, anchors[pivots], np.tril(matrix[pivots]))
+        return FeatureDesign(features, np.ascontiguousarray(matrix[: len(self.gram.diagonal)]))
+
+
+Design = FeatureDesign | KernelDesign
+
+
+def basis_design(data: Data, basis: Any, centred: bool) -> FeatureDesign:
+    """The columns of X, or the user's basis of them."""
+    features = Features() if basis is None else BasisFeatures(Basis.bound_to(basis, data), centred)
+    return FeatureDesign(features, features(data.X))
+
+
+def kernel_design(
+    kernel: Kernel,
+    X: Matrix,
+    cache_bytes: float,
+    compiled: bool,
+    positions: Array | None = None,
+    quiet: bool = False,
+) -> Design:
+    """The quickest sound design for a kernel. An indefinite one is repaired, with a warning unless ``quiet``."""
+    n, d = X.shape
+    if own := _own_features(
+        kernel, X, min(n, MAX_FEATURES if isinstance(kernel, Linear) else QUICK_FEATURES)
+    ):
+        return own
+    if kernel.semidefinite:
+        gram = make_gram(kernel, X, cache_bytes, compiled)
+        if not np.isfinite(gram.diagonal).all() or gram.diagonal.max() > 1e150:
+            raise ValueError(
+                "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
+            )
+        return KernelDesign(kernel, X, gram, compiled=compiled)
+    if (
+        isinstance(kernel, Sigmoid | Polynomial)
+        or isinstance(kernel, Function)
+        and n > MAX_REPAIR_ROWS
+        and _sample_is_indefinite(kernel, X)
+    ):
+        require_repair(n)
+    require_memory(
+        3 * 8 * n**2,
+        f"The test that a kernel matrix of {n:,} rows is positive semidefinite",
+        "Use a built-in kernel, which needs no test and is computed on demand, or fewer rows.",
+    )
+    K = _symmetric(dense(X) if isinstance(kernel, Precomputed) else kernel.matrix(X, X))
+    points = (np.arange(n) if positions is None else positions) if isinstance(kernel, Precomputed) else X
+    repair = repair_if_indefinite(K)
+    if repair is None:
+        return KernelDesign(kernel, points, StoredGram(K))
+    if not quiet:
+        warn(
+            f"The kernel matrix is indefinite (eigenvalues from {repair.values[0]:.3g} to {repair.values[-1]:.3g}), "
+            "so its problem is not convex. Fit and predict use the nearest positive semidefinite matrix, "
+            f"which differs from it by {100 * repair.change:.3g}% in Frobenius norm.",
+            IndefiniteKernelWarning,
+        )
+    with_repair = StoredGram(repair.matrix())
+    return KernelDesign(kernel, points, with_repair, repair)
+
+
+def _sample_is_indefinite(kernel: Kernel, X: Matrix) -> bool:
+    sample = X[:: X.shape[0] // 300]
+    return repair_if_indefinite(_symmetric(kernel.matrix(sample, sample))) is not None
+
+
+def _own_features(kernel: Kernel, X: Matrix, limit: int) -> FeatureDesign | None:
+    if isinstance(kernel, Linear) and X.shape[1] <= limit:
+        return FeatureDesign(Features(), X)
+    if isinstance(kernel, Polynomial) and kernel.semidefinite and kernel.n_features(X.shape[1]) <= limit:
+        count = kernel.n_features(X.shape[1])
+        require_memory(
+            3 * 8 * X.shape[0] * count,
+            f"The {count:,} features of this polynomial kernel on {X.shape[0]:,} rows",
+            "Lower the degree, or use fewer rows or columns.",
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix = kernel.features(X)
+        if not np.abs(matrix).max() < 1e75:
+            raise ValueError(
+                "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
+            )
+        return FeatureDesign(PolynomialFeatures(kernel), matrix)
+    return None
+
+
+def _symmetric(K: Array) -> Array:
+    """K, with any asymmetry that is only rounding averaged away."""
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix of the training rows; got shape {K.shape}."
+        )
+    spans = tiles(len(K), 256, at_least=256)
+    asymmetry = max(np.abs(K[a, b] - K[b, a].T).max() for a in spans for b in spans if b.start <= a.start)
+    if asymmetry <= 8 * EPS * np.abs(K.diagonal()).max():
+        return np.ascontiguousarray(K)
+    if asymmetry > ASYMMETRY * np.abs(K).max():
+        raise ValueError(
+            f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}."
+        )
+    return (K + K.T) / 2

@@ -1,0 +1,252 @@
+"""What every estimator shares: validation, the fit, prediction, and state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from ..arrays import Array, Matrix
+from ..data import Data, as_matrix, training_data
+from ..design import Design, basis_design, kernel_design
+from ..fitting.fit import fit
+from ..fitting.fitted import Fitted
+from ..fitting.records import Fit, Training, term_names
+from ..kernels import Precomputed, resolve
+from ..losses import Objective
+from ..parameters import check_parameters
+from ..solvers.run import Run
+from ..threads import own_threads
+
+
+class Model(RegressorMixin, BaseEstimator):
+    """The fit as three steps, which tuning also takes one at a time: ``_training``, ``_solve``, ``_adopt``.
+
+    A subclass gives ``_objective``. A parameter that it does not have keeps the value below.
+    """
+
+    basis: Any = None
+    kernel: Any = None
+    constraints: Any = None
+    fit_intercept: bool = True
+    solver: str = "auto"
+    tol: float = 1e-9
+    max_iter: int = -1
+    verbose: bool = False
+    cache_size: float = 200
+    shrinking: bool = True
+
+    _fitted_with: dict[str, Any]  # the parameters at the last fit
+    _target: str
+
+    _automatic: ClassVar[tuple[str, ...]] = ()  # parameters that may be None
+    _row_attributes: ClassVar[tuple[str, ...]] = ()  # what remove_data() deletes
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model and certify it.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_columns)
+            With a ``basis``, one input may be given flat.
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Multiplies each row's loss. A row of weight zero is as if dropped.
+
+        Raises
+        ------
+        ConvergenceError
+            If no answer passes the certificate. The estimator is then as it was before the call.
+        """
+        with self._all_or_nothing(), own_threads:
+            self._check_parameters()
+            data = training_data(X, y, sample_weight, allow_1d=self.basis is not None)
+            self._forget()
+            self._note_columns(X, data)
+            self._adopt(data, self._solve(self._training(data)))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted function at the rows of X."""
+        return self._result.predictor(self._new_rows(X))
+
+    def remove_data(self) -> Self:
+        """Drop the training rows and all else that ``predict`` does not need."""
+        self._state = replace(
+            self._result,
+            beta=None,
+            residual=None,
+            point=None,
+            problem=None,
+            rules=(),
+            crossings=None,
+            factor=None,
+            inverse=None,
+        )
+        for name in ("_rows", "_digest", *self._row_attributes):
+            vars(self).pop(name, None)
+        return self
+
+    def _objective(self, training: Training) -> Objective:
+        raise NotImplementedError
+
+    def _penalises_coefficients(self) -> bool:
+        """If not, a basis may be exchanged for a better conditioned one with the same span."""
+        return True
+
+    def _custom(self) -> Any:
+        """The user's own loss and penalty, for a model that has them."""
+        return None
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        """The public results."""
+        result = fitted.fit
+        attributes = {"intercept_": result.intercept}
+        if result.coef is not None:
+            attributes |= {
+                "coef_": result.coef.T.copy(),
+                "term_names_": term_names(result.features, fitted.data),
+            }
+        return attributes
+
+    def _warn(self, training: Training, result: Fit) -> None:
+        """Say what is unusual about a correct fit."""
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name[0] != "_" and name[-1] != "_"}
+
+    def _check_parameters(self) -> None:
+        check_parameters(
+            **{k: v for k, v in self._parameters().items() if v is not None or k not in self._automatic}
+        )
+
+    def _run(self) -> Run:
+        return Run(self.solver, self.tol, self.max_iter, self.verbose, self.cache_size, self.shrinking)
+
+    def _training(self, data: Data) -> Training:
+        """The rows of positive weight with their features or kernel, which do not depend on C, ε or α."""
+        X = data.X
+        if self._is_precomputed and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"A precomputed kernel must be a square matrix of the training rows; got shape {X.shape}."
+            )
+        active = data if data.kept is None else data.take(data.kept)
+        return Training(active, self._design(active, data.kept), self.fit_intercept)
+
+    def _design(self, data: Data, kept: Array | None) -> Design:
+        if self.kernel is None or self.basis is not None:
+            return basis_design(
+                data, self.basis, centred=self.fit_intercept and not self._penalises_coefficients()
+            )
+        X = data.X[:, kept] if self._is_precomputed and kept is not None else data.X
+        compiled = not self._run().starts_with_osqp(len(data.y))
+        return kernel_design(self._kernel(data), X, 1e6 * self.cache_size, compiled, kept)
+
+    def _kernel(self, data: Data) -> Any:
+        settings = {
+            name: value
+            for name in ("gamma", "degree", "coef0")
+            if (value := getattr(self, name, None)) is not None
+        }
+        return resolve(self.kernel, data.X, data.weight, **({"gamma": "auto"} | settings))
+
+    def _solve(self, training: Training, warm: Fit | None = None, run: Run | None = None) -> Fit:
+        result = fit(
+            training, self._objective(training), run or self._run(), self.constraints, self._custom(), warm
+        )
+        self._warn(training, result)
+        return result
+
+    def _adopt(self, data: Data, result: Fit, with_rows: bool = True) -> None:
+        fitted = Fitted(data, result, self.fit_intercept)
+        vars(self).update(
+            self._attributes(fitted), _state=result, _fitted_with=self._parameters(), _target=data.target
+        )
+        self.certificate_, self.solver_, self.n_iter_ = (
+            result.certificate,
+            result.solver,
+            max(1, result.n_iter),
+        )
+        if with_rows:
+            self._rows = fitted
+
+    def _note_columns(self, X: Any, data: Data) -> None:
+        if data.framed:
+            validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = data.X.shape[1]
+
+    def _new_rows(self, X: Any) -> Matrix:
+        """X as the predictor takes it, after a check of its columns."""
+        if (
+            type(X) is not np.ndarray
+            or hasattr(self, "feature_names_in_")
+            or X.shape[1:] != (self.n_features_in_,)
+        ):
+            if (
+                self.basis is not None
+                and self.n_features_in_ == 1
+                and np.asarray(getattr(X, "shape", None) or np.shape(X)).size == 1
+            ):
+                return as_matrix(X, allow_1d=True)
+            matrix = None if hasattr(X, "columns") else as_matrix(X)
+            validate_data(self, X if matrix is None else matrix, reset=False, skip_check_array=True)
+            X = X if matrix is None else matrix
+        return as_matrix(X)
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return (
+            isinstance(self.kernel, Precomputed)
+            or isinstance(self.kernel, str)
+            and self.kernel == "precomputed"
+        )
+
+    @property
+    def _result(self) -> Fit:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def _fitted(self) -> Fitted:
+        """The fit with its training rows."""
+        if self._result and "_rows" not in vars(self):
+            raise ValueError(
+                "This needs the training rows, which the model does not hold: it was fitted by partial_fit or on "
+                "Dask data, or remove_data() was called. Call fit on rows in memory."
+            )
+        return self._rows
+
+    def _as_fitted(self) -> Self:
+        """An unfitted twin with the parameters of the last fit, whatever ``set_params`` has done since."""
+        twin = object.__new__(type(self))
+        vars(twin).update(self._result and self._fitted_with)
+        return twin
+
+    def _forget(self) -> None:
+        for name in [
+            name for name in vars(self) if name[-1] == "_" or name in ("_state", "_rows", "_digest")
+        ]:
+            delattr(self, name)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._is_precomputed
+        return tags

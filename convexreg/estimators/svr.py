@@ -1,0 +1,186 @@
+"""Support vector regression."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import WideTubeWarning, warn
+from ..fitting.fitted import Fitted
+from ..fitting.records import Fit, Training
+from ..losses import Objective, nu_svr_objective, svr_objective
+from .regressor import Regressor
+
+
+class _SupportVectors(Regressor):
+    """The results of both SVRs, under scikit-learn's names and in its shapes."""
+
+    C: float
+    _row_attributes = (
+        "alpha_",
+        "alpha_star_",
+        "xi_plus_",
+        "xi_minus_",
+        "support_",
+        "support_vectors_",
+        "dual_coef_",
+    )
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        result, data = fitted.fit, fitted.data
+        attributes: dict[str, Any] = {"intercept_": np.array([result.intercept]), "shape_fit_": data.X.shape}
+        attributes["xi_plus_"], attributes["xi_minus_"] = (slack.copy() for slack in fitted.slacks)
+        attributes["fit_status_"] = int(not result.certificate.ok)
+        if result.coef is not None:
+            attributes["coef_"] = result.coef[None].copy()
+        beta = fitted.beta
+        support = beta.nonzero()[0]
+        alpha: Array = np.maximum(beta, 0.0)
+        return attributes | {
+            "alpha_": alpha,
+            "alpha_star_": alpha - beta,
+            "support_": support.astype(np.int32),
+            "support_vectors_": np.empty((0, 0))
+            if self._is_precomputed
+            else data.X.take(support, 0)
+            if isinstance(data.X, np.ndarray)
+            else data.X[support],
+            "n_support_": np.array([len(support)], np.int32),
+            "dual_coef_": beta[support][None],
+        }
+
+
+class SVR(_SupportVectors):
+    """ε-support vector regression: minimise ½‖w‖² + C·Σ max(|y − w·φ(x) − b| − ε, 0).
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, kernel object or function
+        An indefinite kernel is replaced by the nearest positive semidefinite one, with a warning.
+    degree, gamma, coef0, C, epsilon, shrinking, cache_size
+        As in ``sklearn.svm.SVR``.
+    tol : float
+        The relative duality gap that the certificate asks for.
+    verbose : bool
+        Show a progress bar with the present gap.
+    max_iter : int
+        If it is reached, the model is the best point so far, with a warning and ``certificate_.ok`` False.
+    solver : {"auto", "osqp", "structured"}
+    constraints : function, object of ``cr.constraints``, or list of them, optional
+
+    Attributes
+    ----------
+    support_, support_vectors_, dual_coef_, intercept_, coef_
+        As in ``sklearn.svm.SVR``. The support vectors are exactly the rows whose multiplier is not zero.
+    alpha_, alpha_star_, xi_plus_, xi_minus_ : ndarray of shape (n_rows,)
+        Multipliers and slacks: α and ξ⁺ above the tube, α* and ξ⁻ below it.
+    certificate_ : Certificate
+    solver_ : str
+
+    Examples
+    --------
+    >>> model = SVR(kernel="linear", C=10, epsilon=0.1).fit([[0], [1], [2]], [0, 1, 2])
+    >>> model.coef_.round(9), model.support_.tolist(), model.certificate_.ok
+    (array([[0.9]]), [0, 2], True)
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-9,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        solver: str = "auto",
+        constraints: Any = None,
+    ) -> None:
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.C, self.epsilon, self.constraints = C, epsilon, constraints
+        self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
+        self.shrinking, self.cache_size = shrinking, cache_size
+
+    def _objective(self, training: Training) -> Objective:
+        return svr_objective(self.C, self.epsilon)
+
+    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+        return "svr_primal", {"C": self.C, "epsilon": self.epsilon}
+
+    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
+        return {"C": total_loss, "epsilon": -np.abs(self._rows.beta).sum()}
+
+    def _warn(self, training: Training, result: Fit) -> None:
+        if (
+            result.beta is not None
+            and not result.beta.any()
+            and 0 < (extent := np.ptp(training.data.y)) <= 2 * self.epsilon
+        ):
+            warn(
+                f"epsilon={self.epsilon:g} covers all of y, whose range is {extent:.3g}, so the model is a constant. "
+                "Lower epsilon, or rescale y.",
+                WideTubeWarning,
+            )
+
+
+class NuSVR(_SupportVectors):
+    """ν-support vector regression: :class:`SVR` with ε as a variable that costs C·ν·n for each unit.
+
+    At most a share ν of the rows lies outside the tube, and at least that share are support vectors.
+
+    Parameters
+    ----------
+    nu : float in (0, 1]
+        The other parameters are those of :class:`SVR`.
+
+    Attributes
+    ----------
+    epsilon_ : float
+        The half-width of the tube that was found. The others are those of :class:`SVR`.
+
+    Examples
+    --------
+    >>> model = NuSVR(kernel="linear", nu=0.2, C=100).fit([[0], [0], [1], [1]], [0, 1, 1, 2])
+    >>> round(model.epsilon_, 9)
+    0.5
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-9,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        solver: str = "auto",
+        constraints: Any = None,
+    ) -> None:
+        self.nu, self.C, self.constraints = nu, C, constraints
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.shrinking, self.cache_size = shrinking, cache_size
+        self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
+
+    def _objective(self, training: Training) -> Objective:
+        return nu_svr_objective(self.C, self.nu)
+
+    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+        return "nu_svr_primal", {"C": self.C, "nu": self.nu}
+
+    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
+        tube = self._rows.data.weight.sum() * result.epsilon
+        return {"C": total_loss + self.nu * tube, "nu": self.C * tube}
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        return super()._attributes(fitted) | {"epsilon_": fitted.fit.epsilon}

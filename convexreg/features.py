@@ -1,0 +1,135 @@
+"""Explicit feature maps φ, and the functions that a fitted model predicts with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .arrays import Array, Matrix, tiles
+from .basis import Basis
+from .kernels import Kernel, Polynomial
+from .linalg.exact import exact_dot
+from .linalg.gram import kernel_matrix, kernel_sum
+from .threads import map_threads
+
+
+class Features:
+    """The identity map, and the base of the others."""
+
+    is_linear = True  # whether φ(x) = x
+    has_coefficients = True  # whether w means anything to the user
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return X
+
+    def expansion(self) -> Array | None:
+        """The matrix that takes w to a constant above the user's coefficients, if those are not w itself."""
+        return None
+
+    def for_user(self, w: Array, b: Any) -> tuple[Array, Any]:
+        """The user's coefficients and intercept. ``w`` has a column for each curve."""
+        expansion = self.expansion()
+        if expansion is None:
+            return w, b
+        plain = np.transpose([exact_dot(expansion, column, np.zeros(len(w)))[0] for column in w.T])
+        return plain[1:], b + plain[0]
+
+    def predictor(self, w: Array, b: Any) -> "Predictor":
+        """The function x ↦ φ(x)·w + b."""
+        return LinearPredictor(self, w, b)
+
+    def times(self, X: Matrix, w: Array) -> Array:
+        """φ(X) @ w."""
+        return self(X) @ w
+
+
+@dataclass(frozen=True)
+class BasisFeatures(Features):
+    """The user's basis. With ``centred``, powers are taken of centred inputs."""
+
+    basis: Basis
+    centred: bool
+    is_linear = False
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return self.basis.values(X, self.centred)
+
+    def expansion(self) -> Array | None:
+        return self.basis.expansion() if self.centred else None
+
+
+@dataclass(frozen=True)
+class PolynomialFeatures(Features):
+    """The monomials of a polynomial kernel, which are far better conditioned than its matrix."""
+
+    kernel: Polynomial
+    is_linear = has_coefficients = False
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return self.kernel.features(X)
+
+    def times(self, X: Matrix, w: Array) -> Array:
+        spans = tiles(X.shape[0], len(w), at_least=4096)
+        return np.concatenate(map_threads(lambda rows: self(X[rows]) @ w, spans, 50 * X.shape[0] * len(w)))
+
+
+@dataclass(frozen=True)
+class KernelFeatures(Features):
+    """φ(x) = L⁻¹·mixᵀ·k(points, x), which reproduces the kernel on the span of the points."""
+
+    kernel: Kernel
+    points: Matrix
+    lower: Array
+    mix: Array | None = None
+    is_linear = has_coefficients = False
+
+    def __call__(self, X: Matrix) -> Matrix:
+        values = (
+            self.kernel.matrix(X, self.points)
+            if self.points.ndim == 1
+            else kernel_matrix(self.kernel, X, self.points)
+        )
+        values = values if self.mix is None else values @ self.mix
+        return solve_triangular(self.lower, values.T, lower=True, check_finite=False).T
+
+    def predictor(self, w: Array, b: Any) -> "Predictor":
+        weights = solve_triangular(self.lower, w, lower=True, trans=1)
+        return KernelPredictor(
+            self.kernel, self.points, weights if self.mix is None else self.mix @ weights, b
+        )
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """x ↦ φ(x)·w + b."""
+
+    features: Features
+    w: Array
+    b: Any
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.features.times(X, self.w) + self.b
+
+
+@dataclass(frozen=True)
+class KernelPredictor:
+    """x ↦ Σ weightsᵢ·k(pointsᵢ, x) + b. For a precomputed kernel, the points are positions."""
+
+    kernel: Kernel
+    points: Matrix
+    weights: Array
+    b: Any
+    compiled: bool = False
+
+    def __call__(self, X: Matrix) -> Array:
+        if not len(self.weights):
+            return np.zeros((X.shape[0], *self.weights.shape[1:])) + self.b
+        if self.points.ndim == 1:
+            scattered = np.zeros((X.shape[1], *self.weights.shape[1:]))
+            scattered[self.points] = self.weights
+            return X @ scattered + self.b
+        return kernel_sum(self.kernel, X, self.points, self.weights, self.compiled) + self.b
+
+
+Predictor = LinearPredictor | KernelPredictor

@@ -1,0 +1,1 @@
+"""From training rows and an objective to a certified function, in the user's units."""

@@ -1,0 +1,132 @@
+"""Squared loss without constraints: any number of rows is first reduced to a small factor."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, squared_norms
+from ..certificate import Certificate
+from ..design import FeatureDesign
+from ..features import Features
+from ..linalg.exact import exact_dot
+from ..linalg.gram import LinearGram, StoredGram
+from ..linalg.inverse import invert
+from ..losses import Objective
+from ..problem import Problem
+from ..solvers.choice import solve
+from ..solvers.closed_form import certify_lasso, refine
+from ..solvers.run import Run
+from .records import Fit, Training
+
+MANY_SPARSE_COLUMNS = 1500  # from here a lasso on sparse data factors only the columns that it may use
+
+
+def fit_ridge(training: Training, objective: Objective, run: Run) -> Fit:
+    """Least squares or ridge regression. The closed form is the finish, from OSQP's start or from zero."""
+    assert isinstance(training.design, FeatureDesign)
+    squares, features, ridge = training.squares, training.design.features, objective.l2 / objective.C
+    M, target, expansion = squares.reduced[:, :-1], squares.reduced[:, -1], features.expansion()
+    inverse = invert(
+        M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:]
+    )
+    start, solver = np.zeros(M.shape[1]), "structured"
+    if run.starts_with_osqp(training.n_rows, M.shape[1]):
+        from ..solvers.osqp_start import osqp_least_squares  # imports CVXPY
+
+        start, solver = osqp_least_squares(M, target, ridge, run), "osqp"
+    v, low, certificate = refine(squares, inverse, ridge, start, run.tol)
+    if not certificate.ok and solver == "osqp" and run.solver == "auto":
+        (v, low, certificate), solver = refine(squares, inverse, ridge, 0 * start, run.tol), "structured"
+    fit = _fit(training, objective, v, low, certificate.rescaled(objective.C / 2), solver, run)
+    return replace(fit, inverse=inverse)
+
+
+def fit_lasso(training: Training, objective: Objective, run: Run, warm: Fit | None) -> Fit:
+    """A lasso has the form of the solvers' dual, with the coefficients as multipliers and XᵀX as K.
+
+    So the finish finds its zeros exactly.
+    """
+    assert isinstance(training.design, FeatureDesign)
+    if sparse.issparse(training.design.matrix) and training.design.matrix.shape[1] > MANY_SPARSE_COLUMNS:
+        return _on_few_columns(training, objective, run)
+    return _on_all_columns(training, objective, run, warm)
+
+
+def _on_all_columns(training: Training, objective: Objective, run: Run, warm: Fit | None = None) -> Fit:
+    squares, l1, ridge = training.squares, objective.l1 / objective.C, objective.l2 / objective.C
+    M, target = squares.reduced[:, :-1], squares.reduced[:, -1]
+    size, d = np.sqrt(squared_norms(M, axis=0)), M.shape[1]
+    size[size == 0] = 1.0
+    columns, unbounded = np.ascontiguousarray(M.T) / size[:, None], np.full(d, np.inf)
+    gram = LinearGram(columns) if d > max(2 * len(M), 200) else StoredGram(columns @ columns.T)
+    none = np.zeros(0)
+    problem = Problem(
+        gram,
+        np.zeros((d, 0)),
+        none,
+        none,
+        columns @ target,
+        -unbounded,
+        unbounded,
+        l1 / size,
+        ridge / size**2,
+    )
+    solved = solve(problem, run, run.starts_with_osqp(training.n_rows, d), warm and warm.point)
+    v = squares.with_intercept(solved.point.beta / size)
+    certificate = certify_lasso(squares, v, l1, ridge, run.tol).rescaled(objective.C)
+    return replace(_fit(training, objective, v, 0 * v, certificate, solved.solver, run), point=solved.point)
+
+
+def _on_few_columns(training: Training, objective: Objective, run: Run) -> Fit:
+    """Fit some columns and add those that want to enter. Once none does, the certificate holds for all."""
+    assert isinstance(training.design, FeatureDesign)
+    X, y, weight = sparse.csc_array(training.design.matrix), training.data.y, training.data.weight
+    residual, chosen = y - training.intercept * np.average(y, weights=weight), np.zeros(0, int)
+    fit, w = None, np.zeros(X.shape[1])
+    while True:
+        pull = objective.C * np.abs((weight * residual) @ X) / objective.l1
+        pull[chosen] = 0.0
+        if fit is not None and (pull.max() <= 1 + 1e-12 or not fit.certificate.ok):
+            return replace(
+                fit, predictor=Features().predictor(w, fit.b), w=w, coef=w, point=None, factor=None
+            )
+        kept = w.nonzero()[0]
+        chosen = np.union1d(kept, np.argsort(-pull)[: max(100, len(kept) // 2)])
+        part = Training(training.data, FeatureDesign(Features(), X[:, chosen].tocsr()), training.intercept)
+        fit = _on_all_columns(part, objective, run)
+        w[:], w[chosen] = 0.0, fit.w
+        residual = y - X @ w - fit.b
+
+
+def _fit(
+    training: Training,
+    objective: Objective,
+    v: Array,
+    low: Array,
+    certificate: Certificate,
+    solver: str,
+    run: Run,
+) -> Fit:
+    """The fit for v + low, moved to the user's origin and terms in extra precision, since those sums cancel."""
+    assert isinstance(training.design, FeatureDesign)
+    factor, features = training.squares.factor, training.design.features
+    to_zero = np.concatenate([[1.0], -factor.origin[:-1], [1.0]])
+    b, b_low = exact_dot(to_zero[None], np.append(v, factor.origin[-1]), np.append(low, 0.0))
+    user = np.append(b, v[1:])
+    if (expansion := features.expansion()) is not None:
+        with_constant = np.column_stack([np.eye(len(v), 1), expansion])
+        user = exact_dot(with_constant, user, np.append(b_low, low[1:]))[0]
+    return Fit(
+        features.predictor(v[1:], float(b[0])),
+        objective,
+        certificate,
+        solver,
+        run.n_iter,
+        float(b[0]),
+        features,
+        w=v[1:],
+        coef=user[1:] + 0.0 if features.has_coefficients else None,
+        intercept=float(user[0]),
+        factor=factor,
+    )

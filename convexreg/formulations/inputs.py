@@ -1,0 +1,83 @@
+"""The checked data of a formulation, as named CVXPY constants."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import Matrix
+from ..data import training_data
+from ..design import FeatureDesign, kernel_design
+from ..features import Features
+from ..kernels import Linear, resolve
+from ..limits import require_explicit
+from ..losses import Objective
+from ..parameters import check_parameters
+from .formulation import Source
+
+
+def constant(value: Any, name: str) -> Any:
+    """A constant that prints as its name. The user's own CVXPY parameter passes through."""
+    return value if isinstance(value, cp.Expression) else cp.Constant(value, name=name)
+
+
+class Inputs:
+    """X, y and the weights of one formulation."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, kernel: Any = "linear", **parameters: Any) -> None:
+        self.symbolic = any(isinstance(value, cp.Expression) for value in parameters.values())
+        check_parameters(**{k: v for k, v in parameters.items() if not isinstance(v, cp.Expression)})
+        if np.ndim(y) == 2 and np.shape(y)[1] == 1:  # unflattened, it would broadcast to n × n
+            y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asarray(y)[:, 0]
+        self.data = training_data(X, y, sample_weight, allow_1d=True)
+        X, self.n = self.data.X, len(self.data.y)
+        self.kernel = resolve(kernel, X, self.data.weight)
+        if isinstance(self.kernel, Linear):
+            require_explicit(*X.shape, X.size + 2 * self.n)
+        else:
+            require_explicit(self.n, self.n)
+        self.design = (
+            FeatureDesign(Features(), X)
+            if isinstance(self.kernel, Linear)
+            else kernel_design(self.kernel, X, np.inf, False)
+        )
+        self.y = constant(self.data.y, "y")
+        self.weight = None if (self.data.weight == 1).all() else constant(self.data.weight, "s")
+        self.count = constant(self.data.weight.sum(), "n" if self.weight is None else "S")
+
+    def features(self) -> Any:
+        """X, or for a kernel a matrix Φ with ΦΦᵀ = K."""
+        matrix: Matrix = self.design.explicit().matrix
+        self.design = FeatureDesign(Features(), matrix)
+        return constant(matrix, "X" if isinstance(self.kernel, Linear) else "Phi")
+
+    def kernel_norm(self, beta: Any) -> Any:
+        """βᵀKβ. It is written ‖Φᵀβ‖² when the features are few, because their products lose half the digits."""
+        if isinstance(self.design, FeatureDesign):
+            return cp.sum_squares(self.features().T @ beta)
+        return cp.quad_form(beta, cp.psd_wrap(constant(self.design.gram.matrix(), "K")))
+
+    def weighted(self, values: Any) -> Any:
+        """Each row's value times its weight."""
+        return values if self.weight is None else cp.multiply(self.weight, values)
+
+    def total(self, values: Any) -> Any:
+        """The weighted sum over the rows."""
+        return cp.sum(self.weighted(values))
+
+    def sum_squares(self, residual: Any) -> Any:
+        """The weighted sum of squares."""
+        return cp.sum_squares(residual) if self.weight is None else self.total(cp.square(residual))
+
+    def source(self, objective: Any, intercept: bool = True) -> Source | None:
+        """The problem as arrays, from a function that makes its objective, unless a parameter is symbolic."""
+        if self.symbolic:
+            return None
+        made: Objective = objective()
+        return Source(self.data, self.design, made, intercept)
+
+
+def linear_model(X: Any, fit_intercept: bool) -> tuple[Any, Any]:
+    """The variable w, and the prediction Xw + b or Xw."""
+    w = cp.Variable(X.shape[1], name="w")
+    return w, X @ w + cp.Variable(name="b") if fit_intercept else X @ w

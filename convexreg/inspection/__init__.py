@@ -1,0 +1,1 @@
+"""Questions to a fitted model: tables, its explicit problems, and cross-checks."""

@@ -1,0 +1,95 @@
+"""Classical inference for unconstrained least squares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from ..arrays import Array, squared_norms
+from ..display import Cells, Report
+from ..fitting.records import Fit
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Report):
+    """Standard errors, tests and intervals, as statsmodels' OLS and WLS give them.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row a term, with ``coef``, ``std_err``, ``t``, ``p``, ``lower`` and ``upper``.
+    r2, adjusted_r2 : float
+        About the mean, or about zero for a model without an intercept.
+    sigma : float
+        The residual standard error, on ``df_residual`` degrees of freedom.
+    """
+
+    table: pd.DataFrame
+    r2: float
+    adjusted_r2: float
+    sigma: float
+    n_rows: int
+    df_residual: int
+    level: float
+    target: str
+
+    def _layout(self) -> tuple[str, Cells, Sequence[str]]:
+        header = ("", "coef", "std err", "t", "p", f"lower {self.level:.4g}", f"upper {self.level:.4g}")
+        forms = (".6g", ".4g", ".2f", ".2g", ".6g", ".6g")
+        rows = [(str(name), *map(format, values, forms)) for name, *values in self.table.itertuples()]
+        fit = f"R² {self.r2:.6g} (adjusted {self.adjusted_r2:.6g})"
+        error = f"residual standard error {self.sigma:.4g} on {self.df_residual:,} degrees of freedom"
+        return (
+            f"Least squares of {self.target} on {self.n_rows:,} rows",
+            [header, *rows],
+            [f"{fit}; {error}."],
+        )
+
+
+def residual_variance(fit: Fit, intercept: bool) -> tuple[float, int]:
+    """σ², or NaN if nothing is left to estimate it from, and its degrees of freedom."""
+    assert fit.factor is not None and fit.inverse is not None
+    df = fit.factor.n_rows - fit.inverse.rank - intercept
+    return (fit.certificate.primal_objective / df if df > 0 else np.nan), df
+
+
+def variance_factors(fit: Fit, intercept: bool, constant: Array, features: Array) -> Array:
+    """The variance, over σ², of constant·b + features·w for each row of ``features``."""
+    assert fit.factor is not None and fit.inverse is not None
+    if not intercept:
+        return squared_norms(features @ fit.inverse.root, axis=1)
+    centred = (features - np.outer(constant, fit.factor.origin[:-1])) - np.outer(
+        constant, fit.factor.offset[:-1]
+    )
+    return squared_norms(centred @ fit.inverse.root, axis=1) + constant**2 / fit.factor.weight
+
+
+def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: float) -> Summary:
+    """The table for a least-squares fit. It needs only the factor, not the rows."""
+    assert fit.factor is not None and fit.features is not None and fit.coef is not None
+    variance, df = residual_variance(fit, intercept)
+    expansion = fit.features.expansion()
+    functionals = np.eye(len(names) + 1)[:, 1:] if expansion is None else expansion
+    keep = slice(not intercept, None)
+    error = np.sqrt(variance * variance_factors(fit, intercept, np.eye(1, len(names) + 1)[0], functionals))[
+        keep
+    ]
+    coef, total = np.append(fit.intercept, fit.coef)[keep], (fit.factor.R[int(intercept) :, -1] ** 2).sum()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t, unexplained = coef / error, fit.certificate.primal_objective / total
+        adjusted = 1 - variance / total * (fit.factor.n_rows - intercept)
+    half = stdtrit(df, (1 + level) / 2) * error
+    columns = {
+        "coef": coef,
+        "std_err": error,
+        "t": t,
+        "p": 2 * stdtr(df, -np.abs(t)),
+        "lower": coef - half,
+        "upper": coef + half,
+    }
+    table = pd.DataFrame(columns, index=["intercept", *names][keep])
+    return Summary(
+        table, float(1 - unexplained), float(adjusted), variance**0.5, fit.factor.n_rows, df, level, target
+    )

@@ -1,0 +1,63 @@
+"""The rows and the constraints of a fit, as DataFrames."""
+
+import numpy as np
+import pandas as pd
+
+from ..fitting.fitted import Fitted
+from ..fitting.records import Price
+
+REGIONS = ["inside", "edge", "outside"]
+
+
+def kkt_table(fitted: Fitted) -> pd.DataFrame:
+    """One row for each training row. Several curves get a block of columns each, under their level."""
+    data, losses, residual = fitted.data, fitted.fit.objective.losses, fitted.residual
+    y = np.broadcast_to(data.y.reshape(-1, *[1] * (residual.ndim - 1)), residual.shape)
+    columns = {"y": y, "prediction": y - residual, "residual": residual}
+    if losses[0].q or losses[0].lo > -1:
+        columns["multiplier"] = fitted.beta
+    else:
+        columns |= {"alpha": np.maximum(fitted.beta, 0.0), "alpha_star": np.maximum(-fitted.beta, 0.0) + 0.0}
+    if not losses[0].q:
+        columns["xi_plus"], columns["xi_minus"] = fitted.slacks
+    if np.isfinite(losses[0].hi):
+        beyond = np.abs(residual) - losses[0].hi if losses[0].q else fitted.excess
+        columns["region"] = np.sign(beyond).astype(int) + 1
+
+    def table(curve: object) -> pd.DataFrame:
+        frame = pd.DataFrame(
+            {name: values[:, curve] if values.ndim == 2 else values for name, values in columns.items()},
+            data.index,
+            copy=True,
+        )  # type: ignore[call-overload]
+        if "region" in frame:
+            frame["region"] = pd.Categorical.from_codes(frame["region"].to_numpy(), REGIONS)
+        if (data.weight != 1).any():
+            frame["weight"] = data.weight
+        return frame
+
+    if len(losses) == 1:
+        return table(0)
+    return pd.concat({loss.hi: table(k) for k, loss in enumerate(losses)}, axis=1, names=["quantile", None])
+
+
+def shadow_prices(prices: tuple[Price, ...]) -> pd.DataFrame:
+    """A row for each scalar constraint, and one for each shape, whose cuts all move with its constant."""
+    rows = []
+    for item in prices:
+        price = item.sign * item.multiplier + 0.0
+        if item.shape or len(price) == 1:
+            rows.append((item.name, item.slack.min(), item.binding.any(), price.sum()))
+        else:
+            labels = item.labels if item.labels and len(item.labels) == len(price) else range(len(price))
+            rows.extend(
+                zip(
+                    [f"{item.name}[{label}]" for label in labels],
+                    item.slack,
+                    item.binding,
+                    price,
+                    strict=True,
+                )
+            )
+    table = pd.DataFrame(rows, columns=["constraint", "slack", "binding", "price"]).set_index("constraint")
+    return table.astype({"slack": float, "binding": bool, "price": float})

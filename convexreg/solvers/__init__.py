@@ -1,0 +1,1 @@
+"""Ways to a starting point, and the one finish that makes it exact."""

@@ -1,0 +1,180 @@
+"""The linear system behind every Newton step, on a set F of rows::
+
+    (K_FF + D)·Δβ + A_F·Δθ = g
+         A_Fᵀ·Δβ −   P·Δθ = h
+
+D is diagonal. A proximal term on each diagonal keeps the system solvable when rows repeat or columns are
+undetermined. It shortens a step but does not move the point at which steps vanish.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack, qr
+
+from ..arrays import EPS, Array, Matrix, dense, scale_rows, tiles
+from ..limits import require_memory
+from ..problem import Problem
+from ..threads import blas_threads, map_threads
+
+Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, h) -> (Δβ, Δθ), a column a system
+
+THETA_PROXIMAL = 1e-11  # relative; rounding moves an undetermined coefficient by EPS over this
+WORTH_UPDATING = 200  # rows from which bordering an old factor beats factoring again
+
+
+def lu_solver(matrix: Array) -> Callable[[Array], Array]:
+    """Factor a small square matrix, and return the function that solves with it."""
+    if not matrix.size:
+        return lambda rhs: rhs
+    with blas_threads(len(matrix) ** 3):
+        lu, pivots, _ = lapack.dgetrf(matrix)
+    return lambda rhs: lapack.dgetrs(lu, pivots, rhs)[0]
+
+
+def weighted_gram(A: Matrix, weights: Array) -> Array:
+    """Aᵀ·diag(weights)·A for nonnegative weights."""
+    roots = np.sqrt(weights)
+
+    def part(rows: slice) -> Array:
+        scaled = scale_rows(A[rows], roots[rows])
+        return dense(scaled.T @ scaled)
+
+    n, d = A.shape
+    spans = tiles(n, A.size // max(n, 1), at_least=max(4 * d, n // 16))
+    return sum(map_threads(part, spans, A.size * (d + 50)), np.zeros((d, d)))
+
+
+def _theta_diagonal(problem: Problem, stiffness: float) -> Array:
+    return np.maximum(problem.ridge, THETA_PROXIMAL / stiffness * problem.column_size**2)
+
+
+def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, stiffness: float) -> Solve:
+    """The system without K, in the space of the d columns. ``A`` holds the rows of F.
+
+    Soft rows are eliminated into normal equations. ``hard`` rows, whose equal diagonal entries are near zero,
+    would swamp those, so they stay as equations: at most d of them, after a rotation. ``stiffness`` is the
+    ratio of residuals to multipliers.
+    """
+    d, size, n_hard = A.shape[1], problem.column_size, np.count_nonzero(hard)
+    inverse = np.where(hard, 0.0, 1 / diagonal) if n_hard else 1 / diagonal
+    normal = weighted_gram(A, inverse) if n_hard < len(hard) else np.zeros((d, d))
+    normal.flat[:: d + 1] *= 1 + 8 * EPS
+    normal.flat[:: d + 1] += _theta_diagonal(problem, stiffness)
+    normal *= np.outer(stiffness / size, 1 / size)
+    rotation, system, proximal = None, normal, 0.0
+    if n_hard:
+        equations, proximal = dense(A[hard]) / size, diagonal[hard][0]
+        if n_hard > d:
+            rotation, equations = qr(equations, mode="economic", check_finite=False)
+        system = np.zeros((d + len(equations),) * 2)
+        system[:d, :d], system[:d, d:], system[d:, :d] = normal, -equations.T, equations
+        system[d:, d:].flat[:: len(equations) + 1] = proximal / stiffness
+    solve_scaled, inverse, size = lu_solver(system), inverse[:, None], size[:, None]
+
+    def solve(g: Array, h: Array) -> tuple[Array, Array]:
+        rhs = (A.T.dot(inverse * g) - h) * (stiffness / size)
+        if n_hard:
+            g_hard = g[hard] if rotation is None else rotation.T @ g[hard]
+            rhs = np.concatenate([rhs, g_hard])
+        scaled = solve_scaled(rhs)
+        d_theta = scaled[:d] / size
+        d_beta = inverse * (g - A.dot(d_theta))
+        if rotation is not None:
+            unreachable = g[hard] - rotation @ g_hard
+            unreachable -= rotation @ (rotation.T @ unreachable)  # twice, or dividing magnifies what is left
+            d_beta[hard] = rotation @ scaled[d:] / stiffness + unreachable / proximal
+        elif n_hard:
+            d_beta[hard] = scaled[d:] / stiffness
+        return d_beta, d_theta
+
+    return solve
+
+
+class KernelFactor:
+    """The Cholesky factor of K + D on a base set of rows, which also serves sets that differ a little."""
+
+    def __init__(self, problem: Problem, rows: Array, diagonal: Array, stiffness: float) -> None:
+        assert problem.gram is not None
+        self.problem, self.gram, self.rows = problem, problem.gram, rows
+        self.theta_diagonal = _theta_diagonal(problem, stiffness + problem.mean_diagonal)
+        m = len(rows)
+        require_memory(
+            8 * m * m,
+            f"The kernel matrix of {m:,} free support vectors",
+            "Use fewer rows, or scikit-learn's Nystroem features before a linear model.",
+        )
+        self.jitter = 2 * EPS * (m + 1) ** 0.5  # relative; rounding in K can push eigenvalues this far down
+        while True:
+            block = self.gram.block(rows, rows)
+            block.flat[:: m + 1] += diagonal + self.jitter * self.gram.diagonal[rows]
+            with blas_threads(m**3 / 3):
+                self.lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
+            if not failed or self.jitter > 1:
+                break
+            self.jitter *= 30
+        self.half_A = self._half(dense(problem.A[rows]))
+        self.half_columns: dict[int, Array] = {}
+
+    def _half(self, rhs: Array, transpose: bool = False) -> Array:
+        """L⁻¹·rhs, or L⁻ᵀ·rhs."""
+        if not rhs.size:
+            return rhs
+        if rhs.shape[1] * len(rhs) ** 2 < 1e8:
+            return lapack.dtrtrs(self.lower, rhs, lower=True, trans=transpose)[0]
+        with blas_threads(rhs.shape[1] * len(rhs) ** 2):
+            return lapack.dtrtrs(self.lower, rhs, lower=True, trans=transpose)[0]
+
+    def system(self) -> Solve:
+        """The system on the base set."""
+        return self._bordered(self.half_A, -np.diag(self.theta_diagonal))
+
+    def _bordered(self, half_border: Array, corner: Array) -> Solve:
+        solve_corner = lu_solver(corner - half_border.T @ half_border)
+
+        def solve(g: Array, h: Array) -> tuple[Array, Array]:
+            half = self._half(g)
+            border = solve_corner(h - half_border.T @ half)
+            return self._half(half - half_border @ border, transpose=True), border
+
+        return solve
+
+    def nearby_system(self, rows: Array, diagonal: Array) -> Solve | None:
+        """The system on other sorted ``rows``, or None if factoring again is quicker.
+
+        Rows that joined border the factor as further unknowns, and rows that left as equations Δβᵢ = 0.
+        """
+        if len(self.rows) < WORTH_UPDATING:
+            return None
+        kept = np.isin(rows, self.rows, assume_unique=True)
+        places = np.searchsorted(self.rows, rows[kept])
+        joined, left = rows[~kept], np.delete(self.rows, places)
+        changed = np.concatenate([joined, left]).tolist()
+        missing = np.array([row for row in changed if row not in self.half_columns], dtype=int)
+        if len(missing) > len(rows) / 5 or len(changed) > len(rows) / 3:
+            return None
+        if len(missing):
+            columns = self.gram.block(missing, self.rows).T
+            leaving = np.isin(missing, left)
+            columns[:, leaving] = self.rows[:, None] == missing[leaving]
+            self.half_columns.update(zip(missing.tolist(), self._half(columns).T, strict=True))
+
+        k, first_theta = len(joined), len(changed)
+        corner = np.zeros((first_theta + len(self.theta_diagonal),) * 2)
+        own = diagonal[~kept] + self.jitter * self.gram.diagonal[joined]
+        corner[:k, :k] = self.gram.block(joined, joined) + np.diag(own)
+        corner[:k, first_theta:] = dense(self.problem.A[joined])
+        corner[first_theta:, :k] = corner[:k, first_theta:].T
+        corner[first_theta:, first_theta:] = -np.diag(self.theta_diagonal)
+        half_border = np.vstack([*(self.half_columns[row] for row in changed), self.half_A.T]).T
+        solve_bordered = self._bordered(half_border, corner)
+
+        def solve(g: Array, h: Array) -> tuple[Array, Array]:
+            g_base, d_beta = np.zeros((len(self.rows), g.shape[1]), order="F"), np.empty_like(g)
+            g_base[places] = g[kept]
+            base, border = solve_bordered(g_base, np.vstack([g[~kept], np.zeros((len(left), g.shape[1])), h]))
+            d_beta[kept], d_beta[~kept] = base[places], border[:k]
+            return d_beta, border[first_theta:]
+
+        return solve

@@ -1,0 +1,116 @@
+"""Starting points that use the problem's structure, the likeliest to be quick first."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, dense
+from ..limits import fits_in_memory
+from ..linalg.gram import IndexedGram
+from ..linalg.low_rank import pivoted_cholesky
+from ..problem import Problem, Solution
+from .conditioning import conditioned
+from .finish import finish
+from .interior_point import interior_point
+from .newton import newton
+from .run import Run
+from .screening import screened
+
+ITERATIONS = 20  # of the interior point method, for weighing its cost
+FLOPS_PER_NS = 40
+MAX_DENSE_ROWS = 8000  # the interior point method on all of K takes a minute here
+MAX_RANK = 700
+FIRST_PROBE_NS = 4e6  # SMO's work before it pays to ask whether the kernel has low rank
+
+
+def structured_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
+    """Points to finish, each computed only if the one before it failed."""
+    if problem.gram is not None:
+        yield from _kernel_starts(problem, run, warm)
+        return
+    guess = None if warm is None else warm.theta
+    if problem.q.all() and (point := newton(problem, run, guess)):
+        yield point
+    yield screened(problem, run, guess)
+    yield problem.snapped(interior_point(problem, run, accuracy=1e-14))
+
+
+def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
+    if np.isinf(problem.hi).all():  # kernel ridge is one round of the finish, and a lasso a few
+        yield finish(problem, warm or problem.zero(), run=run)
+        if problem.q.all():
+            return
+    others, unfinished = _InteriorPoints(problem), None
+    if problem.groups and not problem.is_constraint.any():
+        from .working_set import rebalanced, working_set  # imports Numba
+
+        beta = rebalanced(problem, (warm or problem.zero()).beta)
+        point, ready = working_set(problem, beta, run, others.are_quicker)
+        if ready or run.exhausted:
+            yield point
+        else:
+            unfinished = point
+    if (approximate := others.low_rank(run)) is not None:
+        yield approximate
+    if others.dense_cost < np.inf:
+        yield problem.snapped(interior_point(problem, run))
+    if unfinished:
+        yield unfinished
+
+
+class _InteriorPoints:
+    """The interior point method on a kernel problem: on a low-rank factor of K, or on all of it."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.gram is not None
+        self.problem, self.gram, self.n = problem, problem.gram, len(problem.y)
+        # What the factor may leave of K's diagonal: times a multiplier, it is the error in a residual.
+        harmless = 1e-5 * problem.spread / problem.multiplier_scale(np.zeros(0))
+        self.tolerance = float(
+            np.clip(harmless, 1e-14 * self.gram.diagonal.max(), 1e-6 * self.gram.diagonal.max())
+        )
+
+    def are_quicker(self, work: float) -> bool:
+        """Whether SMO has by now cost more than either would. Switching then at most doubles the time."""
+        return work > FIRST_PROBE_NS and (
+            work > self.dense_cost
+            or work > self._low_rank_cost(30)
+            and work > self._low_rank_cost(self._rank)
+        )
+
+    @cached_property
+    def dense_cost(self) -> float:
+        if self.n > MAX_DENSE_ROWS or not fits_in_memory(16 * self.n**2):
+            return np.inf
+        return ITERATIONS * (2e5 + 2 * self.n**2 + self.n**3 / 3 / FLOPS_PER_NS)
+
+    def _low_rank_cost(self, rank: float) -> float:
+        return ITERATIONS * (2e5 + self.n * (100 + 2 * rank + rank**2 / FLOPS_PER_NS))
+
+    @cached_property
+    def _rank(self) -> float:
+        """An estimate from a sample of the rows."""
+        rows = np.arange(0, self.n, 1 + self.n // 400)
+        sample = pivoted_cholesky(IndexedGram(self.gram, rows), self.tolerance, int(0.7 * len(rows)))
+        return np.inf if sample is None else 1.3 * len(sample[1])
+
+    def low_rank(self, run: Run) -> Solution | None:
+        """The optimum for a factor of K, if there is a short one."""
+        factor = pivoted_cholesky(self.gram, self.tolerance, min(MAX_RANK, self.n // 2))
+        if factor is None:
+            return None
+        problem, rank = self.problem, len(factor[1])
+        linear = replace(
+            problem,
+            gram=None,
+            A=np.hstack([factor[0], dense(problem.A)]),
+            ridge=np.concatenate([np.ones(rank), problem.ridge]),
+            cost=np.concatenate([np.zeros(rank), problem.cost]),
+        )
+        linear, basis = conditioned(linear)
+        point = screened(linear, run)
+        point = point if run.exhausted else finish(linear, point)
+        theta: Array = point.theta if basis is None else basis @ point.theta
+        return Solution(point.beta, theta[rank:])

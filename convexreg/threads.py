@@ -1,0 +1,114 @@
+"""One budget of threads, shared between our own loops and BLAS.
+
+NumPy and SciPy each bring a BLAS thread pool, and the pools slow each other's small calls many times over.
+So BLAS is held to one thread while a fit runs. The count that it had before is our budget, which is how
+limits set through threadpoolctl, the environment or joblib are respected.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  # loads SciPy's BLAS, so that the controller finds it
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORTH_THREADS = 3e7  # floating-point operations; below this, waking a thread costs more than it saves
+
+
+@cache
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """The helper threads. A forked child has another id, and so gets threads of its own."""
+    return ThreadPoolExecutor(cpu_count(), thread_name_prefix="convexreg")
+
+
+class _Hold:
+    """Holds BLAS to one thread from the first entry, in any thread, to the last exit."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.depth: dict[int, int] = {}
+        self.before: list[int] = []
+
+    def __enter__(self) -> None:
+        me = threading.get_ident()
+        with self.lock:
+            if not self.depth:
+                self.before = [library.get_num_threads() for library in _libraries()]
+                self.set_blas(held=True)
+            self.depth[me] = self.depth.get(me, 0) + 1
+
+    def __exit__(self, *exception: object) -> None:
+        me = threading.get_ident()
+        with self.lock:
+            self.depth[me] -= 1
+            if not self.depth[me]:
+                del self.depth[me]
+            if not self.depth:
+                self.set_blas(held=False)
+
+    def set_blas(self, held: bool) -> None:
+        for library, count in zip(_libraries(), self.before, strict=True):
+            library.set_num_threads(1 if held else count)
+
+    def share(self) -> int:
+        """The threads that one of the present holders may use."""
+        return max(1, (min(self.before) if self.before else cpu_count()) // len(self.depth))
+
+
+own_threads = _Hold()
+
+
+@contextmanager
+def blas_threads(flops: float) -> Iterator[None]:
+    """Hand the cores back to BLAS for one large call, unless another fit is using them."""
+    lend = flops > 20 * WORTH_THREADS and len(own_threads.depth) == 1  # its idle threads spin for a while
+    if lend:
+        own_threads.set_blas(held=False)
+    try:
+        yield
+    finally:
+        if lend:
+            own_threads.set_blas(held=True)
+
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item], flops: float) -> list[Result]:
+    """``[function(item) for item in items]``, on threads if ``flops`` of work repays them.
+
+    The results do not depend on the number of threads. An interrupt waits only for the items under way.
+    """
+    if flops < WORTH_THREADS or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    queue = list(range(len(items)))[::-1]
+
+    def work() -> None:
+        while True:
+            try:
+                index = queue.pop()
+            except IndexError:
+                return
+            results[index] = function(items[index])
+
+    with own_threads:
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(min(own_threads.share(), len(items)) - 1)]
+        try:
+            work()
+        finally:
+            queue.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    return results
