@@ -14,14 +14,14 @@ from ..inspection import tables
 from ..inspection.verification import Verification, compare
 from ..solvers.run import Run
 from ..threads import own_threads
-from .base import Model
+from .refitting import Refitting
 
 if TYPE_CHECKING:
     from ..formulations import Formulation
     from ..inspection.views import Views
 
 
-class Regressor(Model):
+class Regressor(Refitting):
     """Base class of the estimators. A subclass names its textbook problem in ``_formulation``."""
 
     def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
