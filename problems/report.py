@@ -1,0 +1,75 @@
+"""The outcome of a worked problem: how it is judged, printed and drawn."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+FIGURES = Path("figures")
+PANEL_WIDTH = 5.5  # inches
+PANEL_HEIGHT = 4.2
+TEXT_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Value:
+    """A computed number beside the known one. ``tolerance`` is absolute."""
+
+    name: str
+    computed: float
+    known: float
+    tolerance: float
+
+    @property
+    def ok(self) -> bool:
+        """Whether the two agree."""
+        return bool(abs(self.computed - self.known) <= self.tolerance)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fitted model with its comparisons. Each of ``panels`` draws on the axes that it is given as ``ax``."""
+
+    name: str
+    title: str
+    source: str
+    model: Any
+    values: Sequence[Value]
+    panels: Sequence[Callable[..., Any]]
+    notes: Sequence[str] = ()
+
+
+def report(outcome: Outcome, folder: Path = FIGURES) -> int:
+    """Print the comparisons and the cross-checks, and save the figure. Return 0 if all hold, and 1 if not."""
+    verification = outcome.model.verify()
+    print(f"{outcome.title}\n{'=' * len(outcome.title)}")
+    print(_table(outcome.values))
+    for note in (f"Known values: {outcome.source}", *outcome.notes):
+        print(textwrap.fill(note, TEXT_WIDTH))
+    print(f"\n{verification}")
+    print(f"Figure: {_save_figure(outcome, folder)}\n")
+    return 0 if verification.ok and all(value.ok for value in outcome.values) else 1
+
+
+def _table(values: Sequence[Value]) -> str:
+    width = max(len(value.name) for value in values)
+    lines = [f"  {'':{width}}  {'computed':>18}  {'known':>18}  {'tolerance':>9}"]
+    for value in values:
+        numbers = f"{value.computed + 0.0:18.12g}  {value.known:18.12g}  {value.tolerance:9.1g}"
+        lines.append(f"  {value.name:{width}}  {numbers}  {'ok' if value.ok else 'MISMATCH'}")
+    return "\n".join(lines)
+
+
+def _save_figure(outcome: Outcome, folder: Path) -> Path:
+    count = len(outcome.panels)
+    figure = Figure(figsize=(PANEL_WIDTH * count, PANEL_HEIGHT), layout="constrained")
+    figure.suptitle(outcome.title)
+    for place, draw in enumerate(outcome.panels, start=1):
+        draw(ax=figure.add_subplot(1, count, place))
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{outcome.name}.png"
+    figure.savefig(path, dpi=110)
+    return path
