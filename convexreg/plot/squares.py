@@ -1,0 +1,191 @@
+"""The geometry of a linear fit: the bowl of its sum of squares, and its split into terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ..arrays import EPS, Array, dense
+from ..data import Data, column_position
+from ..estimators.squares import ElasticNet, Lasso, LeastSquares, Ridge
+from ..features import BasisFeatures
+from . import models
+from .style import BLACK, BLUE, COLOURS, GREY, VERMILION, axes, dots, legend, line_styles, plain
+
+RINGS = 8
+MOST_BARS = 25  # more names than this do not fit beside an axis
+
+
+def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = None) -> Axes:
+    """The sum of squared residuals as contours over two coefficients, with its minimum.
+
+    The other coefficients keep their fitted values. A penalty or a constraint holds the fit away from the
+    bottom of the bowl, and then both points are marked.
+
+    Parameters
+    ----------
+    model : fitted LeastSquares, Ridge, Lasso or ElasticNet
+    ax : matplotlib Axes, optional
+        On axes with ``projection="3d"`` the bowl is a surface.
+    over : pair of names or positions, optional
+        Two columns of ``model.design_matrix()``. By default the last two.
+
+    Examples
+    --------
+    >>> import convexreg as cr
+    >>> ax = bowl(cr.LeastSquares().fit([[-2], [1], [4]], [1, 5, 6]))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('intercept', 'coefficient of x')
+    """
+    kinds = (LeastSquares, Ridge, Lasso, ElasticNet)
+    models.require_model(model, "bowl", kinds, "a LeastSquares, Ridge, Lasso or ElasticNet")
+    design = model.design_matrix()
+    names = list(design.columns)
+    pair = _two_columns(names, over)
+    has_intercept = len(names) > len(model.coef_)
+    fitted = np.append([model.intercept_] * has_intercept, model.coef_)[pair]
+
+    data = model._fitted.data
+    root = np.sqrt(data.weight)
+    residual = root * model._fitted.residual
+    Q, R = np.linalg.qr(root[:, None] * design.iloc[:, pair].to_numpy())
+    if len(R) < 2 or (np.abs(np.diag(R)) <= len(root) * EPS * np.linalg.norm(R, axis=0)).any():
+        raise ValueError(
+            f"The columns {names[pair[0]]!r} and {names[pair[1]]!r} are linearly dependent, so the sum of "
+            "squares is a trough with no single lowest point. Choose two others with over=."
+        )
+    pull = Q.T @ residual
+    bottom = fitted + np.linalg.solve(R, pull)
+    least = float(np.sum((residual - Q @ pull) ** 2))
+    total = data.weight @ (data.y - np.average(data.y, weights=data.weight)) ** 2
+    depth = max(least, 4 * pull @ pull, total / 4) or 1.0
+
+    ax = axes(ax)
+    _rings(ax, R, bottom, least, depth)
+    _mark(ax, bottom, least, color=VERMILION, marker="*", markersize=13, label=f"minimum, {least:.4g}")
+    if pull @ pull > 1e-8 * depth:  # far enough to be seen: a ten-thousandth of the bowl's width
+        height = float(residual @ residual)
+        _mark(ax, fitted, height, color=BLACK, marker="o", label=f"fit, {height:.4g}")
+    labels = ["intercept" if has_intercept and k == 0 else f"coefficient of {plain(names[k])}" for k in pair]
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    if ax.name == "3d":
+        ax.set(zlabel="sum of squares")
+        ax.legend(frameon=False, fontsize="small")
+    else:
+        legend(ax)
+    return ax
+
+
+def _two_columns(names: list[str], over: Sequence[Any] | None) -> list[int]:
+    if len(names) < 2:
+        raise ValueError("cr.plot.bowl needs two coefficients, and this model has one. Give it an intercept.")
+    if over is None:
+        return [len(names) - 2, len(names) - 1]
+    if np.ndim(over) != 1 or len(over) != 2:
+        raise ValueError(f"over must name two columns of model.design_matrix(); got {over!r}.")
+    return [column_position(column, names, len(names)) for column in over]
+
+
+def _rings(ax: Any, R: Array, bottom: Array, least: float, depth: float) -> None:
+    """Draw least + ‖R·(θ − bottom)‖² on a grid of its own ellipses, which resolves the thinnest valley."""
+    radius, angle = np.meshgrid(np.linspace(0, np.sqrt(depth), 61), np.linspace(0, 2 * np.pi, 241))
+    circles = np.stack([radius * np.cos(angle), radius * np.sin(angle)])
+    first, second = bottom[:, None, None] + np.tensordot(np.linalg.inv(R), circles, axes=1)
+    height = least + radius**2
+    if ax.name == "3d":
+        ax.computed_zorder = False  # or the surface would hide its own lowest point
+        ax.plot_surface(first, second, height, cmap="Blues_r", alpha=0.6, linewidth=0, zorder=1)
+        return
+    levels = np.asarray(MaxNLocator(RINGS).tick_values(least, least + depth))
+    levels = levels[(levels > least + depth / 100) & (levels < least + depth)]
+    ax.use_sticky_edges = False
+    ax.contourf(first, second, height, [least, *levels], cmap="Blues_r", alpha=0.4)
+    rings = ax.contour(first, second, height, levels, colors=BLUE, linewidths=0.8)
+    spoke = np.linspace(0, first.shape[0] - 1, len(levels), endpoint=False).astype(int)
+    rims = np.searchsorted(height[0], levels)
+    places = np.column_stack([first[spoke, rims], second[spoke, rims]])  # on a spiral, so that none collide
+    ax.clabel(rings, fmt="%.4g", fontsize="x-small", manual=places)
+    ax.plot([], [], color=BLUE, linewidth=0.8, label="sum of squares")
+
+
+def _mark(ax: Axes, point: Array, height: float, **style: Any) -> None:
+    coordinates = [*point, height] if ax.name == "3d" else point
+    ax.plot(*([value] for value in coordinates), linestyle="none", zorder=3, **style)
+
+
+def terms(model: Any, ax: Axes | None = None) -> Axes:
+    """A fit split into what each of its terms adds, each taken about its mean over the training rows.
+
+    Each entry of ``basis`` is one part, and a basis of one entry is split into its columns. With one input
+    the parts are curves over it. With several, each is a bar over the range of what it adds.
+
+    Examples
+    --------
+    >>> import numpy as np, convexreg as cr
+    >>> t = np.arange(48.0)
+    >>> basis = {"trend": cr.basis.Polynomial(1), "season": cr.basis.Fourier(12)}
+    >>> ax = terms(cr.LeastSquares(basis).fit(t, t / 10 + np.sin(np.pi * t / 6)))
+    >>> ax.get_legend_handles_labels()[1]
+    ['data', 'trend', 'season', 'sum']
+    """
+    models.require_model(model, "terms")
+    data = models.training_rows(model)
+    if not hasattr(model, "coef_"):
+        raise ValueError(
+            "cr.plot.terms needs coefficients, which a model with a nonlinear kernel does not have. "
+            "Use cr.plot.fit or cr.plot.residuals."
+        )
+    models.require_one_curve(model, "terms")
+    names, at_rows = _parts(model, data.X)
+    means = np.average(at_rows, axis=0, weights=data.weight)
+    label = f"part of {plain(data.target)}, about its mean"
+
+    ax = axes(ax)
+    if models.has_one_input(model):
+        _part_curves(ax, model, data, means)
+        ax.set(xlabel=plain(data.names[0]), ylabel=label)
+        legend(ax)
+    else:
+        _part_bars(ax, names, at_rows - means)
+        ax.set(xlabel=label)
+    return ax
+
+
+def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
+    """The name of each part, and a column with what it adds at the rows of X, up to a constant."""
+    result = model._result
+    if not isinstance(result.features, BasisFeatures):
+        return model._fitted.data.names, dense(X) * np.ravel(model.coef_)
+    basis = result.features.basis
+    if len(basis.terms) == 1:
+        return basis.names, basis.values(X) * np.ravel(model.coef_)
+    # The fit's own centred powers: the plain ones can cancel each other to the last digit.
+    columns = result.features(X) * result.w
+    starts = np.cumsum([0, *(len(term.names) for term in basis.terms[:-1])])
+    return basis.labels, np.add.reduceat(columns, starts, axis=1)
+
+
+def _part_curves(ax: Axes, model: Any, data: Data, means: Array) -> None:
+    grid, total = models.curve(model)
+    names, parts = _parts(model, grid[:, None])
+    level = np.average(model._result.predictor(data.X), weights=data.weight)
+    dots(ax, models.only_input(data), data.y - level, label="data")
+    if len(names) <= len(COLOURS):
+        for name, part, style in zip(names, (parts - means).T, line_styles(len(names)), strict=True):
+            ax.plot(grid, part, label=plain(name), **style)
+    else:
+        ax.plot(grid, parts - means, color=BLUE, linewidth=0.8)[0].set_label(f"{len(names):,} terms")
+    ax.plot(grid, total - level, color=BLACK, linewidth=0.8, label="sum")
+
+
+def _part_bars(ax: Axes, names: list[str], parts: Array) -> None:
+    widest = np.argsort(np.ptp(parts, axis=0), kind="stable")[-MOST_BARS:]
+    low, first, third, high = np.quantile(parts[:, widest], [0, 0.25, 0.75, 1], axis=0)
+    places = np.arange(len(widest))
+    ax.hlines(places, low, high, color=GREY, linewidth=1, label="all rows")
+    ax.hlines(places, first, third, color=BLUE, linewidth=6, label="middle half")
+    ax.set_yticks(places, [plain(names[k]) for k in widest])
+    ax.set_ylabel("term" if len(names) <= MOST_BARS else f"the {MOST_BARS} widest of {len(names):,} terms")
+    legend(ax)
