@@ -19,6 +19,7 @@ from .estimators.kernel_ridge import KernelRidge
 from .estimators.robust import Huber, Quantile
 from .estimators.squares import ElasticNet, Lasso, LeastSquares, Ridge
 from .estimators.svr import SVR, NuSVR
+from .tuning.search import GridSearch
 
 if TYPE_CHECKING:
     from . import constraints, formulations, plot
@@ -32,6 +33,7 @@ __all__ = [
     "ConvergenceWarning",
     "ConvexRegressor",
     "ElasticNet",
+    "GridSearch",
     "Huber",
     "IndefiniteKernelWarning",
     "InfeasibleError",

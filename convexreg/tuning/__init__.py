@@ -1,0 +1,1 @@
+"""Grid search that shares work between its fits."""

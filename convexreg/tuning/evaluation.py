@@ -1,0 +1,167 @@
+"""The unit of parallel work: every member of one family, fitted and scored on one fold."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+
+from ..arrays import Array
+from ..fitting.records import Fit
+from ..inspection.refits import binding_level
+from ..threads import own_threads
+from .families import prefix_of
+from .folds import Fold, Part, Shared
+from .scoring import SINGLE, Metric
+
+
+@dataclass
+class Outcome:
+    """One candidate on one fold. A score that is missing could not be computed."""
+
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by "test" or "train", then by metric
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    fit_error: str = ""
+    score_error: str = ""
+    binding_level: float = np.inf
+    constant: bool = False
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How fits are scored, and what happens when one fails."""
+
+    metrics: dict[str, Metric]
+    train_score: bool
+    raises: bool
+    config: dict[str, Any]  # scikit-learn's, which a worker does not inherit
+
+
+def evaluate(shared: Shared, train: Array, test: Array, rules: Rules) -> dict[int, Outcome]:
+    """The outcome of each member, under its place in the grid."""
+    with own_threads, config_context(**rules.config):
+        task = _Task(Fold(shared, train, test), rules)
+        if task.fold.can_share:
+            task.fit_together()
+        else:
+            task.fit_separately()
+    return task.outcomes
+
+
+class _Task:
+    def __init__(self, fold: Fold, rules: Rules) -> None:
+        self.fold, self.rules, self.family = fold, rules, fold.family
+        self.outcomes = {place: Outcome() for place in self.family.members}
+        self.parts = {"test": fold.test} | ({"train": fold.train} if rules.train_score else {})
+
+    @contextmanager
+    def fitting(self, *places: int) -> Iterator[None]:
+        """Charge the time of a block, and any error in it, to these candidates."""
+        began, error = perf_counter(), ""
+        try:
+            yield
+        except Exception as exception:
+            error = self.describe(exception)
+        for place in places:
+            self.outcomes[place].fit_time += (perf_counter() - began) / len(places)
+            self.outcomes[place].fit_error = error
+
+    def describe(self, exception: Exception) -> str:
+        if self.rules.raises:
+            raise exception
+        return "".join(traceback.format_exception_only(exception)).strip()
+
+    def fit_separately(self) -> None:
+        for place, parameters in self.family.members.items():
+            own = {prefix_of(self.family.estimator) + name: value for name, value in parameters.items()}
+            estimator = clone(self.family.estimator).set_params(**clone(own, safe=False))
+            with self.fitting(place):
+                estimator.fit(self.fold.train.X, self.fold.train.y, **self.fold.fit_parameters)
+            self.score_model(place, estimator)
+
+    def fit_together(self) -> None:
+        models, fold = {}, self.fold
+        for place, parameters in self.family.members.items():
+            with self.fitting(place):
+                models[place] = self.family.model._varied(parameters)
+        if not models:
+            return
+        first = next(iter(models))
+        with self.fitting(*models):
+            fold.prepare(models[first])
+        if not self.outcomes[first].fit_error:
+            self.fit_in_turn(models)
+
+    def fit_in_turn(self, models: dict[int, Any]) -> None:
+        """Each fit starts from the one before it."""
+        result: Fit | None = None
+        for place, model in models.items():
+            outcome = self.outcomes[place]
+            with self.fitting(place):
+                result = model._refit(self.fold.training, result)
+            if outcome.fit_error or result is None:
+                continue
+            outcome.binding_level = binding_level(
+                result.beta, self.fold.training.data.weight, result.objective
+            )
+            varying = result.beta if result.w is None else result.w
+            outcome.constant = varying is not None and not varying.any()
+            if self.needs_model(model):
+                self.score_model(place, self.fold.fitted(model, result))
+            else:
+                self.score_predictions(place, lambda part, result=result: result.predictor(part.arrays[0]))
+
+    def needs_model(self, model: Any) -> bool:
+        several_curves = np.ndim(getattr(model, "quantile", 0)) > 0
+        return several_curves or any(metric.needs_model for metric in self.rules.metrics.values())
+
+    def score_model(self, place: int, estimator: Any) -> None:
+        self.score(
+            place, lambda metric, part: metric.of_model(estimator, part.X, part.y, part.score_parameters)
+        )
+
+    def score_predictions(self, place: int, predict: Callable[..., Array]) -> None:
+        predicted: dict[Part, Array] = {}
+
+        def value(metric: Metric, part: Part) -> Any:
+            if part not in predicted:
+                predicted[part] = predict(part)
+            return metric.of_predictions(part.arrays[1], predicted[part], part.score_parameters)
+
+        self.score(place, value)
+
+    def score(self, place: int, value: Callable[[Metric, Part], Any]) -> None:
+        outcome = self.outcomes[place]
+        if outcome.fit_error:
+            return
+        for side, part in self.parts.items():
+            began, scores = perf_counter(), outcome.scores.setdefault(side, {})
+            for name, metric in self.rules.metrics.items():
+                try:
+                    found = value(metric, part)
+                except Exception as exception:
+                    outcome.score_error = self.describe(exception)
+                else:
+                    scores.update(
+                        _numbers(found if isinstance(found, dict) and name == SINGLE else {name: found})
+                    )
+            if side == "test":
+                outcome.score_time = perf_counter() - began
+
+
+def _numbers(scores: dict[str, Any]) -> dict[str, float]:
+    for name, value in scores.items():
+        if not isinstance(value, float) and (
+            np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiub"
+        ):
+            raise ValueError(f"scoring must return a number; got {value!r} for {name!r}.")
+    return {
+        name: value if isinstance(value, float) else np.asarray(value).item()
+        for name, value in scores.items()
+    }

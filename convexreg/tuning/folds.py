@@ -1,0 +1,176 @@
+"""One fold's rows, prepared once for all the members of a family."""
+
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+
+from ..arrays import Array, Matrix
+from ..data import Data, as_matrix, training_data
+from ..fitting.records import Training
+from .families import Family, prefix_of
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of the search's ``fit``, as the user gave them."""
+
+    X: Any
+    y: Any
+    fit_parameters: dict[str, Any]
+    score_parameters: dict[str, Any]
+
+    def at(self, parameters: dict[str, Any], rows: Array) -> dict[str, Any]:
+        """The parameters, with those that have an entry for each row cut down to ``rows``."""
+        return {
+            name: _safe_indexing(value, rows) if _length(value) == _length(self.X) else value
+            for name, value in parameters.items()
+        }
+
+
+def _length(value: Any) -> int | None:
+    if isinstance(value, list | tuple):
+        return len(value)
+    return next(iter(getattr(value, "shape", ())), None)
+
+
+@dataclass
+class Shared:
+    """What the folds of a family have in common: the checked rows and, within ``cache_size``, their kernel.
+
+    The first fold to ask computes it. A copy that is sent to another process computes its own.
+    """
+
+    family: Family
+    inputs: Inputs
+    lock: Any = field(default_factory=threading.Lock)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shared, (self.family, self.inputs)
+
+    def rows(self) -> tuple[Data | None, Training | None]:
+        """All the rows and their design, or None for what each fold has to make itself."""
+        with self.lock:
+            if "found" not in vars(self):
+                data = self._data()
+                self.found = data, None if data is None else self._training(data)
+            return self.found
+
+    def _data(self) -> Data | None:
+        inputs, model = self.inputs, self.family.model
+        if model is not self.family.estimator or model._is_precomputed:
+            return None
+        try:
+            weight = inputs.fit_parameters.get("sample_weight")
+            return training_data(inputs.X, inputs.y, weight, allow_1d=model.basis is not None)
+        except (ValueError, TypeError):
+            return None  # only the folds that hold the bad rows fail
+
+    def _training(self, data: Data) -> Training | None:
+        model = self.family.model
+        if model.kernel is None or model.basis is not None or data.kept is not None:
+            return None
+        learns_gamma = isinstance(model.kernel, str) and model.gamma == "scale"
+        if (
+            learns_gamma
+            or 8 * len(data.y) ** 2 > 1e6 * model.cache_size
+            or not model._kernel(data).semidefinite
+        ):
+            return None
+        return model._structured()._training(data)
+
+
+class Part:
+    """The training or the test rows of a fold."""
+
+    def __init__(self, fold: "Fold", rows: Array) -> None:
+        self.fold, self.rows = fold, rows
+        self.score_parameters = fold.inputs.at(fold.inputs.score_parameters, rows)
+
+    @cached_property
+    def X(self) -> Any:
+        """The user's X. A precomputed kernel keeps the columns of the training rows."""
+        X = _safe_indexing(self.fold.inputs.X, self.rows)
+        if not get_tags(self.fold.family.estimator).input_tags.pairwise:
+            return X
+        if np.ndim(X) != 2 or np.shape(X)[1] != _length(self.fold.inputs.X):
+            raise ValueError("A precomputed kernel must be a square matrix of all the rows.")
+        return _safe_indexing(X, self.fold.train.rows, axis=1)
+
+    @cached_property
+    def y(self) -> Any:
+        """The user's y."""
+        return None if self.fold.inputs.y is None else _safe_indexing(self.fold.inputs.y, self.rows)
+
+    @cached_property
+    def arrays(self) -> tuple[Matrix, Array]:
+        """X as the last step's predictor takes it, and y."""
+        whole, head = self.fold.shared.rows()[0], self.fold.head
+        if whole is not None:
+            return whole.X[self.rows], whole.y[self.rows]
+        X = self.X if head is None else head.transform(self.X)
+        data = training_data(as_matrix(X, allow_1d=self.fold.family.model.basis is not None), self.y)
+        return data.X, data.y
+
+
+class Fold:
+    """A split of the rows. ``prepare`` fits the preprocessing and builds the last step's design."""
+
+    head: Pipeline | None = None
+    data: Data
+    training: Training
+
+    def __init__(self, shared: Shared, train: Array, test: Array) -> None:
+        self.shared, self.family, self.inputs = shared, shared.family, shared.inputs
+        self.train, self.test = Part(self, train), Part(self, test)
+        self.fit_parameters = self.inputs.at(self.inputs.fit_parameters, train)
+
+    @property
+    def can_share(self) -> bool:
+        """Whether the last step is ours, and is asked for nothing but weights."""
+        prefix = prefix_of(self.family.estimator)
+        if (
+            not self.family.is_ours
+            or prefix
+            and self.family.estimator.get_params(deep=False)["transform_input"]
+        ):
+            return False
+        own = [name for name in self.fit_parameters if name.startswith(prefix) or "__" not in name]
+        return own in ([], [f"{prefix}sample_weight"])
+
+    def prepare(self, model: Any) -> None:
+        """Do the work that does not depend on the objective, for any member of the family."""
+        model._check_parameters()
+        whole, training = self.shared.rows()
+        if training is not None:
+            self.training = training.take(self.train.rows)
+            self.data = self.training.data
+            return
+        usable = whole is not None and whole.weight[self.train.rows].any()
+        self.data = whole.take(self.train.rows) if whole is not None and usable else self._preprocessed()
+        self.training = model._structured()._training(self.data)
+
+    def _preprocessed(self) -> Data:
+        estimator, parameters = self.family.estimator, dict(self.fit_parameters)
+        weight = parameters.pop(f"{prefix_of(estimator)}sample_weight", None)
+        X = self.train.X
+        if type(estimator) is Pipeline and len(estimator) > 1:
+            self.head = clone(estimator[:-1])
+            X = self.head.fit_transform(X, self.train.y, **parameters)
+        self.last_input = X
+        return training_data(X, self.train.y, weight, allow_1d=self.family.model.basis is not None)
+
+    def fitted(self, model: Any, result: Any) -> Any:
+        """The estimator that ``fit`` would have left, for a scorer that looks at it."""
+        model._note_columns(vars(self).get("last_input", self.train.X), self.data)
+        model._adopt(self.data, result)
+        if type(self.family.estimator) is not Pipeline:
+            return model
+        return Pipeline(
+            [*(self.head.steps if self.head else []), (self.family.estimator.steps[-1][0], model)]
+        )

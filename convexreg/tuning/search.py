@@ -1,0 +1,213 @@
+"""The grid search."""
+
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import process_routing
+from tqdm import tqdm
+
+from ..arrays import Array
+from ..errors import warn
+from ..estimators.svr import SVR
+from ..inspection.refits import binding_level
+from ..threads import own_threads
+from .choice import Scored
+from .evaluation import Outcome, Rules, evaluate
+from .families import families_of, is_number, last_step
+from .folds import Inputs, Shared
+from .results import Outcomes, cv_results, report_failures
+from .scoring import SINGLE, is_several, metrics_of
+
+ONE_STANDARD_ERROR = "1se"
+THREAD_ROWS = (
+    250  # training rows below which a fit is mostly Python, and threads only get in each other's way
+)
+THREAD_WORK = 20_000  # rows over all fits, below which starting the threads takes longer than the search
+
+
+class GridSearch(GridSearchCV):
+    """``GridSearchCV`` that shares kernel values between fits, and starts each fit from a neighbour's answer.
+
+    It takes the same arguments and gives the same attributes. The saving applies to convexreg's estimators and to
+    a ``Pipeline`` that ends in one. Every fit is certified, and scores are those of independent fits.
+
+    Parameters
+    ----------
+    estimator, param_grid, scoring, cv, pre_dispatch, error_score, return_train_score
+        As in ``sklearn.model_selection.GridSearchCV``.
+    refit : bool, str or function
+        As there, and "1se" picks the simplest candidate within one standard error of the best.
+    n_jobs : int, optional
+        By default all the cores, on threads or on the joblib backend in force. A tiny search uses one.
+    verbose : int
+        If positive, show a progress bar, and print ``ties_`` and ``edges_``.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, best_params_, best_score_, best_index_, scorer_, n_splits_, refit_time_
+        As in ``GridSearchCV``. Of candidates that tie, the first in the grid wins.
+    ties_ : list of str
+        Each set of candidates that tie, with the reason, from the best down.
+    edges_ : list of str
+        Each parameter whose best value is at an end of its grid.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import convexreg as cr
+    >>> X = np.random.RandomState(0).uniform(-3, 3, (40, 1))
+    >>> search = cr.GridSearch(cr.SVR(gamma=0.5), {"C": [0.01, 10, 100]}).fit(X, np.sin(X[:, 0]))
+    >>> search.best_params_, search.cv_results_["rank_test_score"].tolist()
+    ({'C': 10}, [3, 1, 1])
+    """
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Score every candidate on every split, choose one, and fit it to all the rows.
+
+        ``params`` may hold ``groups`` for the splitter, and anything for the estimator's ``fit``, such as
+        ``sample_weight`` or a Pipeline's ``step__sample_weight``. ``sample_weight`` also weighs the scores.
+        """
+        if self.error_score != "raise" and not is_number(self.error_score):
+            raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
+        metrics = metrics_of(self.estimator, self.scoring)
+        if is_several(self.scoring):
+            self._deciding_metric(list(metrics))
+        inputs, splits = self._split(*indexable(X, y), params)
+        candidates = list(ParameterGrid(self.param_grid))
+        if not candidates or not splits:
+            raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
+        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", get_config())
+        outcomes = self._evaluate(candidates, inputs, splits, rules)
+        report_failures(candidates, outcomes, self.error_score)
+
+        returned = [name for row in outcomes for outcome in row for name in outcome.scores.get("test", ())]
+        names = list(metrics) if is_several(self.scoring) else list(dict.fromkeys(returned)) or [SINGLE]
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.multimetric_ = is_several(self.scoring) or names != [SINGLE]
+        scorers = {name: metric.scorer for name, metric in metrics.items()}
+        self.scorer_ = scorers if is_several(self.scoring) else scorers[SINGLE]
+        self.n_splits_ = len(splits)
+        sides = ["test", "train"] if self.return_train_score else ["test"]
+        missing = np.nan if rules.raises else self.error_score
+        self.cv_results_ = cv_results(candidates, outcomes, names, sides, missing)
+        self._conclude(self._deciding_metric(names) if self.multimetric_ else SINGLE, outcomes, inputs)
+        return self
+
+    def _split(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Inputs, list[tuple[Array, Array]]]:
+        """Hand each of ``params`` to the estimator, the splitter or the scorer, as GridSearchCV does."""
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            for_fit, for_split, for_score = routed.estimator.fit, routed.splitter.split, routed.scorer.score
+        else:
+            for_fit = {name: value for name, value in params.items() if name != "groups"}
+            for_split = {"groups": params.get("groups")}
+            for_score = (
+                {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
+            )
+        splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator)).split(X, y, **for_split)
+        inputs = Inputs(X, y, dict(for_fit), dict(for_score))
+        return inputs, [(_positions(train), _positions(test)) for train, test in splits]
+
+    def _evaluate(
+        self,
+        candidates: list[dict[str, Any]],
+        inputs: Inputs,
+        splits: list[tuple[Array, Array]],
+        rules: Rules,
+    ) -> Outcomes:
+        families = families_of(self.estimator, candidates)
+
+        def tasks() -> Iterator[Any]:
+            for family in families:  # one after another, so that few kernel matrices are held at a time
+                shared = Shared(family, inputs)
+                for train, test in splits:
+                    yield delayed(evaluate)(shared, train, test, rules)
+
+        n_fits = len(candidates) * len(splits)
+        n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
+        parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator")
+        outcomes: list[list[Outcome]] = [[] for _ in candidates]
+        with tqdm(total=n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose) as bar:
+            for found in parallel(tasks()):
+                for place, outcome in found.items():
+                    outcomes[place].append(outcome)
+                bar.update(len(found))
+        return outcomes
+
+    def _deciding_metric(self, names: list[str]) -> str | None:
+        """Which of several metrics picks the winner, if one does."""
+        if not self.refit or callable(self.refit):
+            return None
+        if self.refit not in names:
+            raise ValueError(
+                f"For multi-metric scoring, refit must be one of {names}, a function of cv_results_, or False; "
+                f"got {self.refit!r}."
+            )
+        return str(self.refit)
+
+    def _conclude(self, metric: str | None, outcomes: Outcomes, inputs: Inputs) -> None:
+        """Set the attributes that describe the winner."""
+        results, scored = self.cv_results_, None
+        if metric is not None:
+            scores = np.column_stack([results[f"split{k}_test_{metric}"] for k in range(self.n_splits_)])
+            scored = Scored(results["params"], scores, outcomes)
+            if np.isinf(scored.mean).all():
+                warn("No candidate has a finite score on every split, so the first is taken.", UserWarning)
+        if callable(self.refit):
+            self.best_index_ = _checked_index(self.refit(results), len(outcomes))
+        elif scored is not None:
+            simplest = self.refit == ONE_STANDARD_ERROR and not self.multimetric_
+            self.best_index_ = scored.simplest_within_one_standard_error() if simplest else scored.best
+            self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
+        if hasattr(self, "best_index_"):
+            self.best_params_ = results["params"][self.best_index_]
+        levels = {self.best_index_: self._refit(inputs)} if self.refit else {}
+        self.ties_ = scored.ties(levels) if scored else []
+        self.edges_ = scored.edges() if scored else []
+        if self.verbose:
+            for sentence in self.ties_ + self.edges_:
+                print(sentence)
+
+    def _refit(self, inputs: Inputs) -> float:
+        """Fit the winner to all the rows, and return the C above which it would not change."""
+        estimator = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+        began = perf_counter()
+        estimator.fit(inputs.X, inputs.y, **inputs.fit_parameters)
+        self.best_estimator_, self.refit_time_ = estimator, perf_counter() - began
+        if hasattr(estimator, "feature_names_in_"):
+            self.feature_names_in_ = estimator.feature_names_in_
+        if not isinstance(model := last_step(estimator), SVR):
+            return np.inf
+        weight = model._fitted.data.weight
+        return binding_level(model._result.beta, weight[weight > 0], model._result.objective)
+
+
+def _positions(rows: Any) -> Array:
+    rows = np.asarray(rows)
+    return rows.nonzero()[0] if rows.dtype == bool else rows
+
+
+def _automatic_jobs(n_rows: int, n_fits: int) -> int:
+    if not getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
+        return -1  # the user chose processes or a cluster
+    if n_rows < THREAD_ROWS or n_rows * n_fits < THREAD_WORK:
+        return 1
+    with own_threads:
+        return own_threads.share()
+
+
+def _checked_index(index: Any, n_candidates: int) -> int:
+    if not isinstance(index, int | np.integer):
+        raise TypeError(f"refit must return an integer, the place of a candidate; got {index!r}.")
+    if not 0 <= index < n_candidates:
+        raise IndexError(f"refit returned {index}, which is out of range for {n_candidates} candidates.")
+    return int(index)
