@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from ..arrays import Array
 from ..data import training_data
 from . import models
-from .style import BLACK, axes, dots, legend, line_styles, plain
+from .style import BLACK, axes, dot_styles, dots, legend, line_styles, plain
 
 
 def fit(model: Any, ax: Axes | None = None) -> Axes:
@@ -61,10 +61,10 @@ def predicted(model: Any, X: Any = None, y: Any = None, ax: Axes | None = None) 
     target, actual, weight, curves = _predictions(model, X, y, "predicted")
 
     ax = axes(ax)
-    for (name, values), style in zip(curves.items(), line_styles(len(curves)), strict=True):
+    for (name, values), style in zip(curves.items(), dot_styles(len(curves)), strict=True):
         if name == "fit" and len(actual) > 1:
             name = f"R² = {r2_score(actual, values, sample_weight=weight):.3f}"
-        dots(ax, actual, values, color=style["color"], label=name)
+        dots(ax, actual, values, label=name, **style)
     ends = [actual.min(), actual.max()]
     ax.plot(ends, ends, color=BLACK, linewidth=1, label="predicted = actual")
     ax.set(xlabel=f"actual {target}", ylabel=f"predicted {target}")
@@ -84,8 +84,8 @@ def residuals(model: Any, X: Any = None, y: Any = None, ax: Axes | None = None) 
     target, actual, _, curves = _predictions(model, X, y, "residuals")
 
     ax = axes(ax)
-    for (name, values), style in zip(curves.items(), line_styles(len(curves)), strict=True):
-        dots(ax, values, actual - values, color=style["color"], label=name)
+    for (name, values), style in zip(curves.items(), dot_styles(len(curves)), strict=True):
+        dots(ax, values, actual - values, label=name, **style)
     ax.axhline(0.0, color=BLACK, linewidth=1)
     ax.set(xlabel=f"predicted {target}", ylabel="residual (actual − predicted)")
     if len(curves) > 1:

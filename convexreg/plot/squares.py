@@ -64,10 +64,10 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
 
     ax = axes(ax)
     _rings(ax, R, bottom, least, depth)
-    _mark(ax, bottom, least, color=VERMILION, marker="*", markersize=13, label=f"minimum, {least:.4g}")
+    _mark(ax, bottom, least, color=VERMILION, marker="*", markersize=13, label=f"minimum, {_short(least)}")
     if pull @ pull > 1e-8 * depth:  # far enough to be seen: a ten-thousandth of the bowl's width
         height = float(residual @ residual)
-        _mark(ax, fitted, height, color=BLACK, marker="o", label=f"fit, {height:.4g}")
+        _mark(ax, fitted, height, color=BLACK, marker="o", label=f"fit, {_short(height)}")
     labels = ["intercept" if has_intercept and k == 0 else f"coefficient of {plain(names[k])}" for k in pair]
     ax.set(xlabel=labels[0], ylabel=labels[1])
     if ax.name == "3d":
@@ -106,8 +106,13 @@ def _rings(ax: Any, R: Array, bottom: Array, least: float, depth: float) -> None
     spoke = np.linspace(0, first.shape[0] - 1, len(levels), endpoint=False).astype(int)
     rims = np.searchsorted(height[0], levels)
     places = np.column_stack([first[spoke, rims], second[spoke, rims]])  # on a spiral, so that none collide
-    ax.clabel(rings, fmt="%.4g", fontsize="x-small", manual=places)
+    ax.clabel(rings, fmt=_short, colors=BLACK, fontsize="x-small", manual=places)
     ax.plot([], [], color=BLUE, linewidth=0.8, label="sum of squares")
+
+
+def _short(value: float) -> str:
+    """Four digits, with no exponent below a million."""
+    return f"{float(f'{value:.4g}'):,g}"
 
 
 def _mark(ax: Axes, point: Array, height: float, **style: Any) -> None:

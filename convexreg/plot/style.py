@@ -20,6 +20,7 @@ GREY = "#8C8C8C"
 BLACK = "#000000"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 DASHES = ("solid", "dashed", "dashdot", "dotted")
+MARKERS = ("o", "^", "s", "v", "D")
 
 FEW_ROWS = 200  # up to here, markers have their full size
 RASTER_ROWS = 2_000  # beyond this, markers go into a PDF or an SVG as one image, which keeps the file small
@@ -52,6 +53,12 @@ def line_styles(count: int) -> list[dict[str, Any]]:
     """Lines that differ in their dashes as well as in colour."""
     styles = zip(range(count), cycle(COLOURS), cycle(DASHES))
     return [{"color": colour, "linestyle": dashes} for _, colour, dashes in styles]
+
+
+def dot_styles(count: int) -> list[dict[str, Any]]:
+    """Markers that differ in their shape as well as in colour."""
+    styles = zip(range(count), cycle(COLOURS), cycle(MARKERS))
+    return [{"color": colour, "marker": marker} for _, colour, marker in styles]
 
 
 def thinning(n_rows: int) -> float:

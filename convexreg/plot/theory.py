@@ -18,7 +18,7 @@ MOST_KERNEL_ROWS = 1_000  # more than the image has pixels; the eigenvalues of m
 
 
 def losses(
-    ax: Axes | None = None, *, epsilon: float = 0.5, delta: float = 1.0, quantile: float = 0.8
+    ax: Axes | None = None, *, epsilon: float = 1.0, delta: float = 1.0, quantile: float = 0.8
 ) -> Axes:
     """The squared, ε-insensitive, Huber and pinball losses, as functions of the residual.
 
@@ -34,7 +34,7 @@ def losses(
         f"Huber, δ = {delta:g}": huber(delta),
         f"pinball, τ = {quantile:g}": pinball(quantile),
     }
-    residual = 2.5 * max(epsilon, delta) * np.linspace(-1, 1, 501)
+    residual = 3 * max(epsilon, delta) * np.linspace(-1, 1, 501)
 
     ax = axes(ax)
     for (name, loss), style in zip(named.items(), line_styles(len(named)), strict=True):
