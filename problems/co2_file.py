@@ -17,7 +17,7 @@ COLUMNS = {
 
 
 def read_record(path: Path) -> pd.DataFrame:
-    """The ``year``, ``month`` and ``co2`` of each month that has a value. Anything unclear is a ValueError."""
+    """The ``year``, ``month`` and ``co2`` of each month that has a value. What is unclear is a ValueError."""
     try:
         cells = pd.read_csv(path, header=None, dtype=str, skip_blank_lines=False, skipinitialspace=True)
     except (OSError, ValueError) as error:
@@ -34,7 +34,7 @@ def read_record(path: Path) -> pd.DataFrame:
         raise ValueError(f"Line {repeated[0]} of {path} repeats an earlier month. Keep one row a month.")
     if len(record) < MIN_MONTHS or record["month"].nunique() < MIN_CALENDAR_MONTHS:
         raise ValueError(
-            f"{path} has {len(record)} values, in {record['month'].nunique()} months of the calendar. A trend "
+            f"{path} has {len(record)} values, in {record['month'].nunique()} calendar months. A trend "
             f"and a season need at least {MIN_MONTHS} values, in at least {MIN_CALENDAR_MONTHS} such months."
         )
     return record.sort_values(["year", "month"], ignore_index=True)

@@ -32,7 +32,7 @@ TEXTBOOK_PHASE = 2
 
 
 def data(path: Path = MAUNA_LOA) -> tuple[pd.DataFrame, pd.Series]:
-    """The month's number and the CO₂ in ppm. The number comes from the date, so a gap shifts no later month."""
+    """The month's number and the CO₂ in ppm. The number comes from the date, so gaps shift nothing."""
     record = read_record(path)
     months = 12 * (record["year"] - record["year"].min()) + record["month"]
     return pd.DataFrame({"month": months}), record["co2"].rename("CO₂ (ppm)")

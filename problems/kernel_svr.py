@@ -1,7 +1,7 @@
 """Support vector regression with an RBF kernel, tuned by a grid search.
 
-The training R² of this problem is usually given as 0.825. That is where scikit-learn's SVR stops at its
-default tolerance, short of the optimum. At the optimum it is 0.826.
+The training R² of this problem has been reported as 0.825. Those are the first three decimals of what
+scikit-learn's SVR gives at its default tolerance, where it stops short of the optimum. The optimum has 0.826.
 """
 
 from functools import partial
@@ -29,7 +29,7 @@ EARLY_STOP_R2 = 0.825
 
 
 def data() -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
-    """X_train, X_test, y_train and y_test: a noisy sin(x)cos(x)/x, with x standardised on the training rows."""
+    """X_train, X_test, y_train and y_test: a noisy sin(x)cos(x)/x, x standardised on the training rows."""
     x = np.linspace(1, 10, 100)
     noise = np.random.RandomState(42).normal(0, 0.05, len(x))
     y = pd.Series(np.sin(x) * np.cos(x) / x + noise, name="y")
@@ -46,7 +46,7 @@ def model() -> cr.SVR:
     return cr.SVR(kernel="rbf", epsilon=0.1, **BEST)
 
 
-def search() -> "cr.GridSearch":
+def search() -> cr.GridSearch:
     """The search over C and γ, on unshuffled folds scored by R²."""
     return cr.GridSearch(cr.SVR(kernel="rbf", epsilon=0.1), GRID, cv=FOLDS)
 
@@ -57,11 +57,13 @@ def solve() -> Outcome:
     searched = search().fit(X_train, y_train)
     fitted = searched.best_estimator_
     early = svm.SVR(kernel="rbf", epsilon=0.1, **searched.best_params_).fit(X_train, y_train)
+    early_r2 = early.score(X_train, y_train)
+    training_r2 = fitted.score(X_train, y_train)
     values = [
         Value("best C", fitted.C, BEST["C"], 0),
         Value("best γ", fitted.gamma, BEST["gamma"], 0),
-        Value("training R², at the optimum", fitted.score(X_train, y_train), TRAINING_R2, 1e-7),
-        Value("training R², scikit-learn's default", early.score(X_train, y_train), EARLY_STOP_R2, 5e-4),
+        Value("training R², at the optimum", training_r2, TRAINING_R2, 1e-7),
+        Value("scikit-learn's, cut to 3 decimals", np.floor(1000 * early_r2) / 1000, EARLY_STOP_R2, 0),
         Value("test R²", fitted.score(X_test, y_test), TEST_R2, 1e-7),
         Value("mean cross-validated R²", searched.best_score_, MEAN_CV_R2, 1e-7),
         Value("support vectors", len(fitted.support_), N_SUPPORT, 0),
@@ -70,8 +72,8 @@ def solve() -> Outcome:
         Value("largest multiplier", np.abs(fitted.dual_coef_).max(), LARGEST_MULTIPLIER, 1e-4),
     ]
     notes = [
-        f"The R² of {EARLY_STOP_R2} comes from scikit-learn's default tolerance, which stops LIBSVM early. "
-        f"At the optimum it is {fitted.score(X_train, y_train):.3f}.",
+        f"The reported R² of {EARLY_STOP_R2} comes from scikit-learn's default tolerance, which stops LIBSVM "
+        f"early, at {early_r2:.5f}. At the optimum it is {training_r2:.5f}.",
         *searched.ties_,
     ]
     panels = [

@@ -31,7 +31,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A fitted model with its comparisons. Each of ``panels`` draws on the axes that it is given as ``ax``."""
+    """A fitted model with its comparisons. Each of ``panels`` draws on the axes it is given as ``ax``."""
 
     name: str
     title: str
