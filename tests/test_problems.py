@@ -166,7 +166,7 @@ def deciles_by_highs(design, y, ordered):
     n_slacks = len(y) * len(levels)
     each = np.eye(len(levels))
     cost = np.concatenate([np.zeros(2 * len(levels)), levels.repeat(len(y)), (1 - levels).repeat(len(y))])
-    fits = sparse.hstack([sparse.kron(each, design), sparse.eye(n_slacks), -sparse.eye(n_slacks)])
+    fits = sparse.hstack([np.kron(each, design), sparse.eye(n_slacks), -sparse.eye(n_slacks)])
     overlaps = sparse.csr_array(np.kron(-np.diff(each, axis=0), design) * ordered)
     overlaps.resize(overlaps.shape[0], len(cost))
     bounds = [(None, None)] * (2 * len(levels)) + [(0, None)] * (2 * n_slacks)
