@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import EPS, TINY, Array
 from .display import Cells, Report
+from .lazy import cached_property
 from .losses import best_multiplier, conjugate
 from .problem import Problem, Solution
 
@@ -47,7 +48,7 @@ class Certificate(Report):
     tol: float
     note: str = ""
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         """Whether both points are feasible, and the gap is within ``tol`` or the rounding floor."""
         feasible = (
@@ -140,7 +141,7 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
 
     slope = best_multiplier(residual, lo, hi, epsilon, q)
     broken = 0.0
-    if hard.any():
+    if problem.has_constraints:
         broken = (np.abs(residual) - epsilon)[hard & (slope != 0)].max(initial=0.0) / (
             problem.spread + noise / EPS
         )
@@ -160,7 +161,7 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
         noise * (width[np.isfinite(width)].sum() + np.abs(beta[on_kink]).sum()) + SAFETY * EPS * total_loss
     )
     natural_size = max(total_beta, scale * len(beta), width[np.isfinite(width)].sum()) * problem.spread
-    if q.any():
+    if problem.has_squares:
         floor += noise**2 * (1 / q[q > 0]).sum()
         natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
 
@@ -185,7 +186,7 @@ def _stationarity(problem: Problem, point: Solution, total_beta: float) -> tuple
     """
     imbalance, ridge = np.abs(problem.imbalance(point)), problem.ridge
     terms = problem.column_size * total_beta
-    if problem.q.any():  # such a multiplier is a residual over q, and inherits the residual's rounding
+    if problem.has_squares:  # such a multiplier is a residual over q, and inherits the residual's rounding
         terms = terms + problem.column_size * problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
     relative = imbalance / np.maximum(terms, TINY)
     first_order: Array = imbalance * np.abs(point.theta)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from .arrays import Array, Matrix, tiles
+from .lazy import cached_property
 from .threads import map_threads
 
+LARGE = (
+    2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
+)
+LANES = 1021  # a prime, so that each lane of a fingerprint runs through all columns
 SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
 _REMEDIES = {
     "text": "Convert it with pd.to_numeric, or encode it with sklearn's OneHotEncoder.",
@@ -30,7 +34,7 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Data:
-    """Private copies of the training rows, with the user's labels."""
+    """The training rows with the user's labels: private copies, or a large X itself with its ``seal``."""
 
     X: Matrix
     y: Array
@@ -39,6 +43,15 @@ class Data:
     columns: tuple[Any, ...] | None = None
     target: str = "y"
     framed: bool = False  # whether X came as a DataFrame
+    seal: Array | None = None
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if the user has written to an X that is shared with them."""
+        if self.seal is not None and not np.array_equal(self.seal, fingerprint(self.X)):
+            raise ValueError(
+                "X was changed after the fit, and a model does not copy an X this large. Its predictions are "
+                "not affected, but this call needs the training rows. Fit again, on X.copy() if X is to change."
+            )
 
     @property
     def index(self) -> pd.Index:
@@ -60,7 +73,7 @@ class Data:
         X, labels = self.X[rows], None if self.labels is None else self.labels[rows]
         if pairwise:
             return Data(X[:, rows], self.y[rows], self.weight[rows], labels, None, self.target)
-        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels)
+        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels, seal=None)
 
     def spread_out(self, values: Array) -> Array:
         """Values of the rows with positive weight, placed among zeros for the others."""
@@ -103,7 +116,7 @@ def training_data(
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     X, y, sample_weight = _in_pandas(X), _in_pandas(y), _in_pandas(sample_weight)
-    labels = _common_labels({"X": X, "y": y, "sample_weight": sample_weight})
+    labels = common_labels({"X": X, "y": y, "sample_weight": sample_weight})
     name = (
         y.name
         if isinstance(y, pd.Series)
@@ -114,7 +127,7 @@ def training_data(
     columns = tuple(X.columns) if isinstance(X, pd.DataFrame) else None
     if isinstance(X, pd.Series) and X.name is not None:
         columns = (X.name,)
-    matrix = as_matrix(X, allow_1d=allow_1d, copy=True)
+    matrix, seal = _held(X, allow_1d)
     n = matrix.shape[0]
     targets, weight = _vector(y, "y", n, labels), np.ones(n)
     if sample_weight is not None:
@@ -131,37 +144,47 @@ def training_data(
             )
         if not weight.any() and not allow_no_weight:
             raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
-    return Data(
-        matrix,
-        targets,
-        weight,
-        labels,
-        columns,
-        "y" if name in (None, "") else str(name),
-        isinstance(X, pd.DataFrame),
-    )
+    target = "y" if name in (None, "") else str(name)
+    return Data(matrix, targets, weight, labels, columns, target, isinstance(X, pd.DataFrame), seal)
 
 
-def as_matrix(X: Any, allow_1d: bool = False, copy: bool = False, what: str = "X") -> Matrix:
-    """Finite float64 rows: a C-ordered array, or a CSR array for large sparse input."""
-    source = X = _in_pandas(X)
-    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size):
-        X = _numbers(X, what)
-        if allow_1d and np.ndim(X) == 1:
-            X = np.reshape(np.asarray(X), (-1, 1))
-        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name=what)
+def _held(source: Any, allow_1d: bool) -> tuple[Matrix, Array | None]:
+    """X for a model to keep, and its fingerprint if that is not a copy."""
+    X, seal = _floats(source, allow_1d, "X"), None
     if not isinstance(X, np.ndarray):
-        X = sparse.csr_array(X, copy=True)
-        X.sum_duplicates()
         finite = np.isfinite(X.data).all()
-        X = X.toarray() if X.shape[0] * X.shape[1] <= max(SMALL_SPARSE, 2 * X.nnz) else X
-    elif copy or not X.flags.c_contiguous:
-        X, finite = _checked_copy(X)
+    elif X.size >= LARGE and X.flags.forc:
+        seal = fingerprint(X)
+        finite = np.isfinite(seal).all() or np.isfinite(X).all()
     else:
-        finite = np.isfinite(X).all()
+        X, finite = _checked_copy(X)
     if not finite:
+        _refuse_non_finite(X, "X", getattr(source, "index", None), getattr(source, "columns", None))
+    return X, seal
+
+
+def as_matrix(X: Any, allow_1d: bool = False, what: str = "X") -> Matrix:
+    """Finite float64 rows: an array, or a CSR array for large sparse input."""
+    source = _in_pandas(X)
+    X = _floats(source, allow_1d, what)
+    values = X if isinstance(X, np.ndarray) else X.data
+    if not (values.size >= LARGE and np.isfinite(fingerprint(values)).all() or np.isfinite(values).all()):
         _refuse_non_finite(X, what, getattr(source, "index", None), getattr(source, "columns", None))
     return X
+
+
+def _floats(X: Any, allow_1d: bool, what: str) -> Matrix:
+    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
+        return X
+    X = _numbers(X, what)
+    if allow_1d and np.ndim(X) == 1:
+        X = np.reshape(np.asarray(X), (-1, 1))
+    X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name=what)
+    if isinstance(X, np.ndarray):
+        return X
+    X = sparse.csr_array(X, copy=True)
+    X.sum_duplicates()
+    return X.toarray() if X.shape[0] * X.shape[1] <= max(SMALL_SPARSE, 2 * X.nnz) else X
 
 
 def as_points(X: Any, columns: Sequence[Any] | None, n_columns: int, what: str) -> Matrix:
@@ -182,7 +205,7 @@ def as_points(X: Any, columns: Sequence[Any] | None, n_columns: int, what: str) 
 
 
 def _checked_copy(X: Array) -> tuple[Array, bool]:
-    """A copy, and whether it is finite, in one pass over memory."""
+    """A C-ordered copy, and whether it is finite, in one pass over memory."""
     out = np.empty(X.shape)
 
     def fill(rows: slice) -> bool:
@@ -190,6 +213,19 @@ def _checked_copy(X: Array) -> tuple[Array, bool]:
         return bool(np.isfinite(out[rows]).all())
 
     return out, all(map_threads(fill, tiles(len(X), X.shape[1] // 2), 100 * X.size))
+
+
+def fingerprint(X: Array) -> Array:
+    """Sums of every LANES-th entry, block by block. They are finite if X is, and the same on every machine."""
+    flat, step = X.ravel(order="K"), 1024 * LANES
+
+    def sums(start: int) -> Array:
+        block = flat[start : start + step]
+        whole = len(block) - len(block) % LANES
+        return np.append(block[:whole].reshape(-1, LANES).sum(axis=0), block[whole:])
+
+    with np.errstate(all="ignore"):
+        return np.concatenate(map_threads(sums, range(0, len(flat), step), 100 * X.size))
 
 
 def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Array:
@@ -231,7 +267,7 @@ def _in_pandas(values: Any) -> Any:
     return pd.Series(values.to_numpy(), name=values.name)
 
 
-def _common_labels(arguments: dict[str, Any]) -> pd.Index | None:
+def common_labels(arguments: dict[str, Any]) -> pd.Index | None:
     """The first index among the arguments. The same labels in another order are refused."""
     indexed = [(what, v.index) for what, v in arguments.items() if isinstance(v, pd.DataFrame | pd.Series)]
     for what, index in indexed[1:]:

@@ -1,7 +1,6 @@
 """How the training rows enter a problem: as explicit features, or through a kernel matrix."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,11 @@ from .data import Data
 from .errors import IndefiniteKernelWarning, warn
 from .features import BasisFeatures, Features, KernelFeatures, KernelPredictor, PolynomialFeatures, Predictor
 from .kernels import Function, Kernel, Linear, Polynomial, Precomputed, Sigmoid
+from .lazy import cached_property
 from .limits import MAX_REPAIR_ROWS, require_memory, require_repair
 from .linalg.gram import Gram, IndexedGram, StoredGram, make_gram
 from .linalg.low_rank import Repair, pivoted_cholesky, repair_if_indefinite
+from .threads import map_threads
 
 QUICK_FEATURES = 600  # an explicit map this long is quicker than its kernel matrix
 MAX_FEATURES = 2500  # and one this long is worth trying when the kernel matrix has lost too many digits
@@ -133,11 +134,9 @@ def kernel_design(
     ):
         return own
     if kernel.semidefinite:
+        with np.errstate(over="ignore"):
+            _refuse_overflow(kernel.diagonal(X))
         gram = make_gram(kernel, X, cache_bytes, compiled)
-        if not np.isfinite(gram.diagonal).all() or gram.diagonal.max() > 1e150:
-            raise ValueError(
-                "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
-            )
         return KernelDesign(kernel, X, gram, compiled=compiled)
     if (
         isinstance(kernel, Sigmoid | Polynomial)
@@ -147,7 +146,7 @@ def kernel_design(
     ):
         require_repair(n)
     require_memory(
-        3 * 8 * n**2,
+        (4 if isinstance(kernel, Precomputed) else 20) * n**2,
         f"The test that a kernel matrix of {n:,} rows is positive semidefinite",
         "Use a built-in kernel, which needs no test and is computed on demand, or fewer rows.",
     )
@@ -182,14 +181,17 @@ def _own_features(kernel: Kernel, X: Matrix, limit: int) -> FeatureDesign | None
             f"The {count:,} features of this polynomial kernel on {X.shape[0]:,} rows",
             "Lower the degree, or use fewer rows or columns.",
         )
-        with np.errstate(over="ignore", invalid="ignore"):
-            matrix = kernel.features(X)
-        if not np.abs(matrix).max() < 1e75:
-            raise ValueError(
-                "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
-            )
-        return FeatureDesign(PolynomialFeatures(kernel), matrix)
+        with np.errstate(over="ignore"):
+            _refuse_overflow(kernel.diagonal(X))
+        return FeatureDesign(PolynomialFeatures(kernel), kernel.features(X))
     return None
+
+
+def _refuse_overflow(diagonal: Array) -> None:
+    if not diagonal.max() < 1e150:
+        raise ValueError(
+            "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
+        )
 
 
 def _symmetric(K: Array) -> Array:
@@ -198,10 +200,11 @@ def _symmetric(K: Array) -> Array:
         raise ValueError(
             f"A precomputed kernel must be a square matrix of the training rows; got shape {K.shape}."
         )
-    spans = tiles(len(K), 256, at_least=256)
-    asymmetry = max(np.abs(K[a, b] - K[b, a].T).max() for a in spans for b in spans if b.start <= a.start)
+    blocks = tiles(len(K), 256, at_least=256)
+    pairs = [(a, b) for a in blocks for b in blocks if b.start <= a.start]
+    asymmetry = max(map_threads(lambda ab: np.abs(K[ab] - K[ab[::-1]].T).max(), pairs, 50 * K.size))
     if asymmetry <= 8 * EPS * np.abs(K.diagonal()).max():
-        return np.ascontiguousarray(K)
+        return K.T if K.flags.f_contiguous else np.ascontiguousarray(K)
     if asymmetry > ASYMMETRY * np.abs(K).max():
         raise ValueError(
             f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}."

@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 from .arrays import Array, Matrix, tiles
 from .basis import Basis
 from .kernels import Kernel, Polynomial
+from .linalg.evaluation import kernel_matrix, kernel_sum
 from .linalg.exact import exact_dot
-from .linalg.gram import kernel_matrix, kernel_sum
 from .threads import map_threads
 
 
@@ -96,7 +96,7 @@ class KernelFeatures(Features):
     def predictor(self, w: Array, b: Any) -> "Predictor":
         weights = solve_triangular(self.lower, w, lower=True, trans=1)
         return KernelPredictor(
-            self.kernel, self.points, weights if self.mix is None else self.mix @ weights, b
+            self.kernel, self.points.copy(), weights if self.mix is None else self.mix @ weights, b
         )
 
 

@@ -10,16 +10,20 @@ row, whose box is infinite: (−∞, 0] asks for rᵢ ≥ 0, and the whole line 
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .arrays import EPS, Array, Matrix, squared_norms, stack_rows
+from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows
+from .lazy import cached_property
 from .linalg.gram import Gram, IndexedGram
+from .linalg.products import times, transposed_times
 from .losses import best_multiplier
 
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
+FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
+WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Problem:
     epsilon: Array
     q: Array
     _last_product: list[Array] = field(default_factory=list, init=False, repr=False, compare=False)
+    _last_residual: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows alone."""
@@ -58,7 +63,7 @@ class Problem:
         held[rows] = 0.0
         part = self.take(rows)
         y = part.y if self.gram is None else part.y - self.gram.times(held)[rows]
-        return replace(part, y=y, cost=self.cost - self.A.T.dot(held))
+        return replace(part, y=y, cost=self.cost - transposed_times(self.A, held))
 
     def with_rows(self, A: Matrix, y: Array, lo: Array, hi: Array) -> "Problem":
         """The problem with further rows that have no tube and no square, such as constraints."""
@@ -74,40 +79,41 @@ class Problem:
         """Kβ in float64. When few multipliers changed since the last call, only their columns are computed."""
         if self.gram is None:
             return 0.0
-        if self._last_product and not afresh:
-            last_beta, product = self._last_product
-            change = beta - last_beta
-            n_changed = np.count_nonzero(change)
-            if not n_changed:
-                return product
-            afresh = 1.5 * n_changed > np.count_nonzero(beta)
-        product = (
-            product + self.gram.times(change) if self._last_product and not afresh else self.gram.times(beta)
-        )
+        if len(beta) <= FEW_ROWS:
+            return self.gram.times(beta)
+        change = beta - self._last_product[0] if self._last_product and not afresh else beta
+        if change is not beta and 1.5 * np.count_nonzero(change) <= np.count_nonzero(beta):
+            product = self._last_product[1] + self.gram.times(change)
+        else:
+            product = self.gram.times(beta)
         self._last_product[:] = beta.copy(), product
         return product
 
     def residual(self, point: Solution) -> Array:
         """r = y − Kβ − Aθ."""
-        residual = self.y - self.A.dot(point.theta)
         if self.gram is not None:
-            residual -= self.kernel_part(point.beta)
-        return residual
+            return self.y - self.A.dot(point.theta) - self.kernel_part(point.beta)
+        key = point.theta.tobytes()
+        if key not in self._last_residual:  # the finish and the certificate ask for the same pass over A
+            self._last_residual.clear()
+            self._last_residual[key] = self.y - times(self.A, point.theta)
+        return self._last_residual[key]
 
     def imbalance(self, point: Solution) -> Array:
         """Pθ + c − Aᵀβ, which is zero at the optimum."""
-        return self.ridge * point.theta + self.cost - self.A.T.dot(point.beta)
+        return self.ridge * point.theta + self.cost - transposed_times(self.A, point.beta)
 
     def edges(self, beta: Array, rows: Any = slice(None)) -> tuple[Array, Array]:
         """The interval in which the residual must lie for these multipliers of ``rows`` to be optimal.
 
         Below it the multiplier should fall, and above it rise. A free multiplier's interval is one point.
         """
-        epsilon, slope = self.epsilon[rows], self.q[rows] * beta
-        lower = np.where(beta > 0, epsilon, -epsilon) + slope
-        upper = np.where(beta < 0, -epsilon, epsilon) + slope
-        lower[beta <= self.lo[rows]] = -np.inf
-        upper[beta >= self.hi[rows]] = np.inf
+        epsilon = self.epsilon[rows]
+        lower = np.copysign(epsilon, beta - TINY) - WALL.take(beta <= self.lo[rows])
+        upper = np.copysign(epsilon, beta + TINY) + WALL.take(beta >= self.hi[rows])
+        if self.has_squares:
+            slope = self.q[rows] * beta
+            return lower + slope, upper + slope
         return lower, upper
 
     def snapped(self, point: Solution) -> Solution:
@@ -120,13 +126,16 @@ class Problem:
 
     def multiplier_scale(self, beta: Array) -> float:
         """The size of the multipliers, or of their bounds while they are all zero."""
-        size = np.abs(beta).max(initial=0.0)
-        if size > 0:
-            return float(size)
-        with np.errstate(divide="ignore"):
-            reach = np.minimum(np.maximum(self.hi, -self.lo), self.spread / self.q)
-        reach = reach[np.isfinite(reach)]
-        return float(reach.mean()) if len(reach) else self.spread
+        return float(np.abs(beta).max(initial=0.0)) or self.box_scale
+
+    @cached_property
+    def box_scale(self) -> float:
+        """The mean size that a multiplier can reach."""
+        reach = np.maximum(self.hi, -self.lo)
+        if self.has_squares:
+            reach = np.minimum(reach, self.spread / np.maximum(self.q, TINY * self.spread))
+        reach = reach[reach < 1e280]
+        return float(reach.sum() / len(reach)) if len(reach) else self.spread
 
     def rounding(self, point: Solution) -> float:
         """The typical error of a residual that is computed in float64."""
@@ -138,9 +147,11 @@ class Problem:
     @cached_property
     def spread(self) -> float:
         """The median size of the targets, which the caller has centred. Outliers and slack bounds do not count."""
-        sizes = np.abs(self.y if self.is_constraint.all() else self.y[~self.is_constraint])
-        sizes = sizes[sizes > 0]
-        sample = np.sort(sizes[:: 1 + len(sizes) // 256])
+        of_data = (
+            self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
+        )
+        sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
+        sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))
         return float(sample[len(sample) // 2] if len(sample) else self.epsilon.max() or 1.0)
 
     @cached_property
@@ -156,16 +167,31 @@ class Problem:
         return float(self.gram.diagonal.sum() / len(self.y)) if self.gram is not None else 0.0
 
     @cached_property
+    def has_squares(self) -> bool:
+        """Whether any row's loss has a curved part."""
+        return bool(self.q.any())
+
+    @cached_property
     def is_constraint(self) -> Array:
         """Which rows are hard constraints."""
         return np.isinf(self.hi - self.lo) & (self.q == 0)
 
     @cached_property
+    def has_constraints(self) -> bool:
+        """Whether any row is a hard constraint."""
+        return bool(self.is_constraint.any())
+
+    @cached_property
     def groups(self) -> list[slice]:
-        """The runs of rows whose multipliers have a fixed sum, if the columns of A are just such indicators."""
-        if self.gram is None or not isinstance(self.A, np.ndarray) or self.ridge.any() or not self.A.size:
+        """The run of rows of each intercept, if the unpenalised columns of A are just indicators of such runs."""
+        unpenalised = (self.ridge == 0).nonzero()[0]
+        if not len(unpenalised) or self.gram is None and len(unpenalised) > 2:
             return []
-        n, n_groups = self.A.shape
-        runs = [slice(k * n // n_groups, (k + 1) * n // n_groups) for k in range(n_groups)]
-        indicators = all((self.A[run, k] == 1).all() for k, run in enumerate(runs))
-        return runs if indicators and np.count_nonzero(self.A) == n else []
+        U = dense(self.A[:, unpenalised])
+        if U.shape[1] == 1:
+            return [slice(0, len(U))] if (U == 1).all() else []
+        if not np.isin(U, (0, 1)).all():
+            return []
+        ends = [0, *np.cumsum(U.sum(axis=0), dtype=int).tolist()]
+        runs = [slice(*pair) for pair in pairwise(ends)]
+        return runs if ends[-1] == len(U) and all(U[run, k].all() for k, run in enumerate(runs)) else []

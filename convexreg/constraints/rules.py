@@ -6,6 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from sklearn.base import clone
 
 from ..arrays import Array, Matrix, stack_rows
 from ..domain import Domain
@@ -33,6 +34,9 @@ class Rules:
         self.functions: list[tuple[str | None, Any]] = []
         self.guards: dict[str, Guard] = {}
         for key, entry in _entries(constraints):
+            entry = (
+                clone(entry) if isinstance(entry, Constraint) else entry
+            )  # the user may change theirs later
             if isinstance(entry, Shape):
                 for name, guard in _renamed(key, entry.guards(domain, linear)).items():
                     if isinstance(guard, Guard):

@@ -11,12 +11,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from ..arrays import Array, Matrix
-from ..data import Data, as_matrix, training_data
+from ..data import Data, as_matrix, common_labels, training_data
 from ..design import Design, basis_design, kernel_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training, term_names
-from ..kernels import Precomputed, resolve
+from ..kernels import Linear, Polynomial, Precomputed, resolve
+from ..limits import require_explicit
 from ..losses import Objective
 from ..parameters import check_parameters
 from ..solvers.run import Run
@@ -73,6 +74,11 @@ class Model(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The fitted function at the rows of X."""
         return self._result.predictor(self._new_rows(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions. As in ``fit``, the same labels in a different order are refused."""
+        common_labels({"X": X, "y": y, "sample_weight": sample_weight})
+        return float(super().score(X, y, sample_weight))
 
     def remove_data(self) -> Self:
         """Drop the training rows and all else that ``predict`` does not need."""
@@ -138,13 +144,16 @@ class Model(RegressorMixin, BaseEstimator):
         return Training(active, self._design(active, data.kept), self.fit_intercept)
 
     def _design(self, data: Data, kept: Array | None) -> Design:
-        if self.kernel is None or self.basis is not None:
+        if "kernel" not in vars(self) or self.basis is not None:
             return basis_design(
                 data, self.basis, centred=self.fit_intercept and not self._penalises_coefficients()
             )
         X = data.X[:, kept] if self._is_precomputed and kept is not None else data.X
         compiled = not self._run().starts_with_osqp(len(data.y))
-        return kernel_design(self._kernel(data), X, 1e6 * self.cache_size, compiled, kept)
+        kernel = self._kernel(data)
+        if not compiled and not isinstance(kernel, Linear | Polynomial):
+            require_explicit(len(data.y), len(data.y))
+        return kernel_design(kernel, X, 1e6 * self.cache_size, compiled, kept)
 
     def _kernel(self, data: Data) -> Any:
         settings = {
@@ -219,6 +228,7 @@ class Model(RegressorMixin, BaseEstimator):
                 "This needs the training rows, which the model does not hold: it was fitted by partial_fit or on "
                 "Dask data, or remove_data() was called. Call fit on rows in memory."
             )
+        self._rows.data.require_unchanged()
         return self._rows
 
     def _as_fitted(self) -> Self:

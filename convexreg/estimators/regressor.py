@@ -80,7 +80,7 @@ class Regressor(Refitting):
         """β, the dual variable of each training row. With an L2 penalty and no constraints, w = Σβᵢφ(xᵢ)."""
         if "_rows" not in vars(self):
             raise AttributeError("multipliers_ needs a fitted model that holds its training rows.")
-        return self._rows.beta.copy()
+        return self._fitted.beta.copy()
 
     def kkt_table(self) -> pd.DataFrame:
         """Each training row's y, prediction, residual, multipliers, slacks and region, on the user's index."""

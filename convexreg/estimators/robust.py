@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import d2_pinball_score
 
 from ..arrays import Array
-from ..data import Data
+from ..data import Data, common_labels
 from ..design import Design, basis_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
@@ -163,6 +163,7 @@ class Quantile(Regressor):
         """R² for one level. For a list, the mean over the levels of ``sklearn.metrics.d2_pinball_score``."""
         if np.ndim(levels := self._result and self._fitted_with["quantile"]) == 0:
             return float(super().score(X, y, sample_weight))
+        common_labels({"X": X, "y": y, "sample_weight": sample_weight})
         pairs = zip(levels, self.predict(X).T, strict=True)
         return float(
             np.mean([d2_pinball_score(y, p, sample_weight=sample_weight, alpha=level) for level, p in pairs])

@@ -175,9 +175,8 @@ def _residuals(frame: Frame, problem: Problem, solved: Solved) -> Array | None:
     """y − f(x) on the training rows, with a column for each of several curves."""
     if not frame.n_rows:
         return None
-    copies = problem.residual(solved.point)[: frame.n_rows * max(frame.n_curves, frame.n_levels)].reshape(
-        -1, frame.n_rows
-    )
+    residual = problem.residual(solved.point) if solved.residual is None else solved.residual
+    copies = residual[: frame.n_rows * max(frame.n_curves, frame.n_levels)].reshape(-1, frame.n_rows)
     return copies.T if frame.n_curves > 1 else copies[0] if len(copies) == 1 else copies.mean(axis=0)
 
 

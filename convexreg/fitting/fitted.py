@@ -1,13 +1,13 @@
 """A fit together with its training rows: the values for each row, in the user's order."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..data import Data
+from ..lazy import cached_property
 from .records import Fit
 
 ON_EDGE = 1e-9  # of the targets' spread

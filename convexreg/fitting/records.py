@@ -1,7 +1,6 @@
 """What goes into a fit, and what comes out."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..design import Design, FeatureDesign
 from ..domain import Domain
 from ..features import BasisFeatures, Features, Predictor
 from ..kernels import Kernel
+from ..lazy import cached_property
 from ..linalg.factor import Factor, Rows, factor, origin_of
 from ..linalg.inverse import Inverse
 from ..losses import Objective

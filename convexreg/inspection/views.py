@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..fitting.restore import restored
 from ..formulations.formulation import Formulation
 from ..formulations.general import box_dual
 from ..kernels import Precomputed
+from ..lazy import cached_property
 from ..limits import require_explicit
 
 Builder = Callable[

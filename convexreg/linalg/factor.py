@@ -45,7 +45,9 @@ class Rows:
         """The sum of ``function`` over the tiles."""
         n, d = self.X.shape
         spans = tiles(
-            n, self.X.size // n, at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n // 4 + 1
+            n,
+            self.X.size // (2 * n),
+            at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n // 4 + 1,
         )
         n_parts = min(len(spans), MAX_PARTS if d < 200 else 4)
 

@@ -1,87 +1,22 @@
 """The kernel matrix K as an operator: stored, computed on demand, or shared between equal rows."""
 
-from math import log
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Array, Matrix, dense, squared_norms, tiles, typical
-from ..kernels import FEW_COLUMNS, RBF, Kernel, Linear
-from ..threads import map_threads
+from ..kernels import Kernel, Linear
+from ..threads import WORTH_THREADS, map_threads
+from .evaluation import (
+    SMALL,
+    Tiled,
+    base_two_rate,
+    is_narrow_rbf,
+    kernel_matrix,
+    padded,
+    rbf_sum,
+    spans,
+)
 
-EXP_FLOPS = 40  # what one kernel value costs beside its inner product
-SMALL = 40_000  # entries of K up to which NumPy alone is as quick as anything
-PRODUCT_TILE = 512  # rows and columns of one matrix product: enough for BLAS to reach full speed
-SUM_CHUNK = 512  # terms summed in float32 before the total moves on in float64
-
-
-def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix) -> Array:
-    """kernel.matrix(X, Z), in tiles on threads, and only one triangle of it if Z is X."""
-    n, m = X.shape[0], Z.shape[0]
-    if n * m <= SMALL:
-        return kernel.matrix(X, Z)
-    out = np.empty((n, m))
-
-    def fill(pair: tuple[slice, slice]) -> None:
-        rows, columns = pair
-        out[rows, columns] = values = kernel.matrix(X[rows], Z[columns])
-        if Z is X:
-            out[columns, rows] = values.T
-
-    pairs = [(rows, columns) for rows in _spans(n) for columns in _spans(m)]
-    needed = [(rows, columns) for rows, columns in pairs if Z is not X or rows.start >= columns.start]
-    map_threads(fill, needed, n * m * (2 * X.shape[1] + EXP_FLOPS))
-    return out
-
-
-def kernel_sum(kernel: Kernel, X: Matrix, Z: Matrix, weights: Array, compiled: bool) -> Array:
-    """kernel.matrix(X, Z) @ weights, never holding more than a tile of the matrix."""
-    n, m = X.shape[0], Z.shape[0]
-    if n * m <= SMALL or n == 1:
-        return kernel.matrix(X, Z) @ weights
-    if compiled and weights.ndim == 1 and _is_narrow_rbf(kernel, X) and isinstance(Z, np.ndarray):
-        return _rbf_sum(_padded(X), _padded(Z), _base_two_rate(kernel), weights)
-    parts = [(Z[columns], weights[columns]) for columns in _spans(m)]
-
-    def total(rows: slice) -> Any:
-        return sum(kernel.matrix(X[rows], centres) @ part for centres, part in parts)
-
-    return np.concatenate(map_threads(total, _spans(n), n * m * (2 * X.shape[1] + EXP_FLOPS)))
-
-
-def _spans(n: int) -> list[slice]:
-    return tiles(n, PRODUCT_TILE, at_least=PRODUCT_TILE)
-
-
-def _is_narrow_rbf(kernel: Kernel, X: Matrix) -> bool:
-    return isinstance(kernel, RBF) and isinstance(X, np.ndarray) and X.shape[1] <= FEW_COLUMNS
-
-
-def _base_two_rate(kernel: Any) -> float:
-    return -kernel.rate / log(2)
-
-
-def _padded(X: Array, dtype: Any = np.float64) -> Array:
-    from .loops import UNROLL
-
-    padded = np.zeros((len(X), -(-X.shape[1] // UNROLL) * UNROLL), dtype)
-    padded[:, : X.shape[1]] = X
-    return padded
-
-
-def _rbf_sum(points: Array, centres: Array, rate: Any, weights: Array) -> Array:
-    from .loops import TILE, rbf_sum
-
-    out = np.zeros(len(points), points.dtype)
-    step = TILE * max(
-        1, min(-(-len(points) // (2 * TILE)), 20_000 // (len(centres) + 1))
-    )  # about a millisecond
-
-    def add(start: int) -> None:
-        rbf_sum(points[start : start + step], centres, rate, weights, out[start : start + step])
-
-    map_threads(add, range(0, len(points), step), len(points) * len(centres) * points.itemsize * 12)
-    return out
+WORTH_SHARING = 0.03  # the share of the rows that must be repeats
 
 
 class Gram:
@@ -89,6 +24,8 @@ class Gram:
 
     diagonal: Array
     nanoseconds = 0.2  # for one entry of a rough product; the solvers weigh their options by it
+    whole_rows = 1024  # rows up to which SMO does best on the whole matrix, and not on blocks of it
+    repeats = False  # whether some rows are known to be equal
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         """K[rows][:, columns], as a new array."""
@@ -102,8 +39,8 @@ class Gram:
 
     def times(self, beta: Array) -> Array:
         """K @ beta."""
-        support = beta.nonzero()[0]
-        return self.product(support, beta[support])
+        support = (beta != 0).nonzero()[0]
+        return self.product(support, beta[support]) if len(support) else np.zeros(len(beta))
 
     def matrix(self) -> Array:
         """All of K."""
@@ -115,6 +52,7 @@ class StoredGram(Gram):
     """K held in memory."""
 
     nanoseconds = 0.3
+    whole_rows = 6000  # gathering a block costs a cache miss for each entry
 
     def __init__(self, values: Array) -> None:
         self.values, self.diagonal = values, values.diagonal().copy()
@@ -124,13 +62,14 @@ class StoredGram(Gram):
             if len(rows) * len(self.values) <= 8 * SMALL:
                 return self.values.take(rows, axis=0).take(columns, axis=1)
             out = np.empty((len(rows), len(columns)))
-            spans = tiles(len(rows), len(self.values), at_least=8)
-            map_threads(lambda s: self.values[rows[s]].take(columns, 1, out[s], "clip"), spans, 50 * out.size)
+            parts = tiles(len(rows), len(self.values), at_least=8)
+            map_threads(lambda s: self.values[rows[s]].take(columns, 1, out[s], "clip"), parts, 50 * out.size)
             return out
         from .loops import gather_block
 
         out = np.empty((len(rows), len(columns)), np.float32)
-        gather_block(self.values, rows, columns, out)
+        parts = tiles(len(rows), len(columns), at_least=256)
+        map_threads(lambda s: gather_block(self.values, rows[s], columns, out[s]), parts, 150 * out.size)
         return out
 
     def product(
@@ -138,18 +77,12 @@ class StoredGram(Gram):
     ) -> Array:
         n = len(self.values)
         if rough:
-            from .loops import sum_rows
-
-            half = len(columns) // 2
-            parts = [slice(half), slice(half, None)]
-            sums = map_threads(lambda s: sum_rows(self.values, columns[s], weights[s]), parts, 30 * n * half)
-            total = sums[0] + sums[1]
+            total = _sum_rows(self.values, columns, weights)
         elif 4 * len(columns) < n:
             total = weights @ self.values[columns]
         else:
             vector = np.bincount(columns, weights, n)
-            spans = tiles(n, n, at_least=PRODUCT_TILE)
-            total = np.concatenate(map_threads(lambda s: self.values[s].dot(vector), spans, 20 * n * n))
+            total = np.concatenate(map_threads(lambda s: self.values[s].dot(vector), spans(n), 20 * n * n))
         return total if rows is None else total[rows]
 
     def times(self, beta: Array) -> Array:
@@ -175,58 +108,83 @@ class LinearGram(Gram):
 
 
 class ComputedGram(Gram):
-    """K computed on demand by matrix products. Rough rows are kept, first come first served, in a cache."""
+    """K computed on demand by matrix products. Rough rows are kept in a cache."""
 
     def __init__(self, kernel: Kernel, X: Matrix, cache_bytes: float) -> None:
-        self.kernel, self.X, self.diagonal = kernel, X, kernel.diagonal(X)
         n = X.shape[0]
-        self.single = X.astype(np.float32)
+        self.diagonal = kernel.diagonal(X)
+        self.exact = Tiled.of(kernel, X, X)
+        self.single = self.exact.in_float32()
         self.cache = np.empty((min(n, int(cache_bytes / (4 * n))), n), np.float32)
-        self.slot, self.n_cached = np.full(n, -1), 0
-        self.nanoseconds = 0.3 + (0.5 + X.size / n / 100) * (1 - len(self.cache) / n)
+        self.slot = np.full(n, -1)
+        self.clock = 0  # rows asked for so far
+        self.last_use = np.full(len(self.cache), -np.inf)
+        self.nanoseconds = 0.15 + (0.3 + X.size / n / 100) * (1 - len(self.cache) / n)
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
-        X = self.single if rough else self.X
-        left = X[rows]
-        values = kernel_matrix(self.kernel, left, left if columns is rows else X[columns])
-        return values.astype(np.float32) if rough else values
+        if not rough:
+            return self.exact.take(rows, columns).matrix()
+        from .loops import gather_block
+
+        if len(rows) * self.exact.flops_per_entry < 30 * len(self.slot) or (self.slot[rows] < 0).any():
+            return self.single.take(rows, columns).matrix()
+        out = np.empty((len(rows), len(columns)), np.float32)
+        gather_block(self.cache, self.slot[rows], columns, out)
+        return out
 
     def product(
         self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
     ) -> Array:
-        X = self.single if rough else self.X
-        total: Any = 0.0
-        if rough:
-            from .loops import sum_rows
-
-            self._admit(columns[self.slot[columns] < 0][: len(self.cache) - self.n_cached])
-            held = self.slot[columns] >= 0
-            total = sum_rows(self.cache, self.slot[columns[held]], weights[held])
-            total = total if rows is None else total[rows]
-            columns, weights = columns[~held], weights[~held].astype(np.float32)
-        return total + kernel_sum(self.kernel, X if rows is None else X[rows], X[columns], weights, False)
+        if not rough:
+            if rows is None and 2 * len(columns) > len(self.slot):
+                return self.exact.times(np.bincount(columns, weights, len(self.slot)))
+            return self.exact.take(rows, columns).times(weights)
+        self._admit(columns)
+        held = self.slot[columns] >= 0
+        total = _sum_rows(self.cache, self.slot[columns[held]], weights[held])
+        total = total if rows is None else total[rows]
+        if held.all():
+            return total
+        size = np.abs(weights).max()  # keeps the weights in float32's range
+        some = rows if rows is not None and 2 * len(rows) < len(self.slot) else None  # gathering costs too
+        rest = self.single.take(some, columns[~held]).times((weights[~held] / size).astype(np.float32))
+        return total + size * (rest if some is rows else rest[rows])
 
     def _admit(self, rows: Array) -> None:
-        if len(rows):
-            first, centres = self.n_cached, self.single[rows]
+        """Store rows in slots that are empty or long unused. Evicting more eagerly would miss on every sweep."""
+        self.clock += len(rows)
+        slots = self.slot[rows]
+        self.last_use[slots[slots >= 0]] = self.clock
+        stale = (self.last_use < self.clock - 1.5 * len(self.slot)).nonzero()[0]
+        new = rows[slots < 0][: len(stale)]
+        if len(new):
+            stale = stale[: len(new)]
+            self.cache[stale] = self.single.take(new, None).matrix()
+            self.slot[np.isin(self.slot, stale)] = -1
+            self.slot[new], self.last_use[stale] = stale, self.clock
 
-            def fill(span: slice) -> None:
-                self.cache[first : first + len(rows), span] = self.kernel.matrix(centres, self.single[span])
 
-            map_threads(fill, _spans(len(self.slot)), len(rows) * (self.X.size + EXP_FLOPS * len(self.slot)))
-            self.slot[rows] = np.arange(first, first + len(rows))
-            self.n_cached += len(rows)
+def _sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
+    from .loops import sum_rows
+
+    work, half = 60 * len(rows) * matrix.shape[1], len(rows) // 2
+    if work < WORTH_THREADS:
+        return sum_rows(matrix, rows, weights)
+    parts = map_threads(
+        lambda s: sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work
+    )
+    return parts[0] + parts[1]
 
 
 class NarrowRBFGram(Gram):
     """An RBF kernel on few columns, whose values are quicker to compute again than to fetch from memory."""
 
     def __init__(self, kernel: Kernel, X: Array) -> None:
-        rate = _base_two_rate(kernel)
+        rate = base_two_rate(kernel)
         self.diagonal = np.ones(len(X))
-        self.exact = _padded(X), rate
-        self.single = _padded((X - typical(X)) * np.sqrt(-rate), np.float32), np.float32(-1)
-        self.nanoseconds = 0.06 + 0.008 * X.shape[1]
+        self.exact = padded(X), rate
+        self.single = padded((X - typical(X)) * np.sqrt(-rate), np.float32), np.float32(-1)
+        self.nanoseconds = 0.05 + 0.008 * X.shape[1]
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         from .loops import rbf_block
@@ -234,8 +192,8 @@ class NarrowRBFGram(Gram):
         X, rate = self.single if rough else self.exact
         points, centres = X.take(columns, axis=0), X.take(rows, axis=0)
         out = np.empty((len(rows), len(columns)), X.dtype)
-        spans = tiles(len(rows), len(columns), at_least=256)
-        map_threads(lambda s: rbf_block(points, centres[s], rate, out[s]), spans, 12 * out.nbytes)
+        parts = tiles(len(rows), len(columns), at_least=256)
+        map_threads(lambda s: rbf_block(points, centres[s], rate, out[s]), parts, 12 * out.nbytes)
         return out
 
     def product(
@@ -246,7 +204,7 @@ class NarrowRBFGram(Gram):
         size = (
             (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0
         )  # keeps the weights in float32's range
-        return np.float64(size) * _rbf_sum(
+        return np.float64(size) * rbf_sum(
             points, X.take(columns, axis=0), rate, (weights / size).astype(X.dtype)
         )
 
@@ -254,13 +212,15 @@ class NarrowRBFGram(Gram):
 class IndexedGram(Gram):
     """K[index][:, index] of another operator: repeated rows, or the rows of one fold."""
 
-    def __init__(self, base: Gram, index: Array) -> None:
+    def __init__(self, base: Gram, index: Array, repeats: bool = False) -> None:
+        self.repeats = repeats or base.repeats
         if isinstance(base, IndexedGram):
             base, index = base.base, base.index[index]
         self.base: Gram = base
         self.index: Array = index
         self.diagonal = base.diagonal[index]
         self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / len(index))
+        self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         mapped = self.index[rows]
@@ -270,11 +230,16 @@ class IndexedGram(Gram):
         self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
     ) -> Array:
         merged = np.bincount(self.index[columns], weights, len(self.base.diagonal))
-        distinct = merged.nonzero()[0]
+        distinct = (merged != 0).nonzero()[0]
         wanted = self.index if rows is None else self.index[rows]
         if len(wanted) < len(merged):
             return self.base.product(distinct, merged[distinct], wanted, rough)
         return self.base.product(distinct, merged[distinct], None, rough)[wanted]
+
+    def times(self, beta: Array) -> Array:
+        if isinstance(self.base, StoredGram):
+            return self.base.times(np.bincount(self.index, beta, len(self.base.diagonal)))[self.index]
+        return super().times(beta)
 
 
 class CurvesGram(Gram):
@@ -300,9 +265,9 @@ class CurvesGram(Gram):
 
 
 def _distinct_rows(X: Array) -> tuple[Array, Array] | None:
-    """One copy of each row and every row's place among them, if at least a fifth of the rows are repeats."""
-    keys = X @ np.cos(np.arange(1.0, X.shape[1] + 1))
-    if np.count_nonzero(np.diff(np.sort(keys))) > 0.8 * len(X):
+    """One copy of each row and every row's place among them, if enough of the rows are repeats."""
+    keys = np.einsum("ij,j->i", X, np.cos(np.arange(1.0, X.shape[1] + 1)))
+    if np.count_nonzero(np.diff(np.sort(keys))) >= (1 - WORTH_SHARING) * len(X):
         return None
     _, first, index = np.unique(keys, return_index=True, return_inverse=True)
     return (X[first], index) if np.array_equal(X[first][index], X) else None
@@ -314,11 +279,9 @@ def make_gram(kernel: Kernel, X: Matrix, cache_bytes: float, compiled: bool) -> 
     if n * n <= SMALL:
         return StoredGram(kernel.matrix(X, X))
     if isinstance(X, np.ndarray) and (repeats := _distinct_rows(X)):
-        return IndexedGram(make_gram(kernel, repeats[0], cache_bytes, compiled), repeats[1])
-    if compiled and _is_narrow_rbf(kernel, X):
+        return IndexedGram(make_gram(kernel, repeats[0], cache_bytes, compiled), repeats[1], repeats=True)
+    if compiled and is_narrow_rbf(kernel, X):
         return NarrowRBFGram(kernel, X)
-    if isinstance(kernel, RBF) and isinstance(X, np.ndarray):
-        X = X - typical(X)  # distances do not change, and their expansion cancels less
     if 8 * n * n <= cache_bytes:
         return StoredGram(kernel_matrix(kernel, X, X))
     return LinearGram(X) if isinstance(kernel, Linear) else ComputedGram(kernel, X, cache_bytes)

@@ -11,6 +11,7 @@ from ..arrays import Array
 from .jit import compiled, helper
 
 TILE = 256  # points at a time: their coordinates and distances stay in the first-level cache
+STRIDE = TILE + 16  # a power of two would put every line of the tile on the same cache sets
 UNROLL = 4  # coordinates at a time; callers pad the points with zero columns to a multiple of this
 
 
@@ -47,51 +48,63 @@ def _exp2(x: Any) -> Any:
 
 
 @helper
+def _lines(count: int, like: Array) -> Array:
+    """Zeroed room for ``count`` lines of a tile, starting on a cache line so that no vector straddles two."""
+    room = np.zeros(count * STRIDE + 16, like.dtype)
+    return room[np.int64((-room.ctypes.data % 64) // room.itemsize) :]
+
+
+@helper
 def _load_tile(points: Array, start: int, tile: Array) -> int:
-    """Copy points into the columns of the tile, and return how many."""
+    """Copy points into the tile, a line for each coordinate, and return how many."""
     count = min(TILE, len(points) - start)
     for i in range(count):
         for k in range(points.shape[1]):
-            tile[k, i] = points[start + i, k]
+            tile[k * STRIDE + i] = points[start + i, k]
     return count
 
 
 @helper
-def _distances(tile: Array, count: int, centres: Array, j: int, out: Array) -> None:
-    """Squared distances from centre j to the tile's points, from differences so that nothing cancels."""
-    for k in range(0, len(tile), UNROLL):
-        z0, z1, z2, z3 = centres[j, k], centres[j, k + 1], centres[j, k + 2], centres[j, k + 3]
-        for i in range(count):
-            a, b, c, d = tile[k, i] - z0, tile[k + 1, i] - z1, tile[k + 2, i] - z2, tile[k + 3, i] - z3
-            part = a * a + b * b + c * c + d * d
-            out[i] = out[i] + part if k else part
+def _add_distances(tile: Array, centre: Array, out: Array) -> None:
+    """Add the squared distances from the centre to the tile's points. Differences come first, so none cancels."""
+    for k in range(0, len(centre), UNROLL):
+        x = tile[k * STRIDE :]
+        z0, z1, z2, z3 = centre[k], centre[k + 1], centre[k + 2], centre[k + 3]
+        for i in range(TILE):
+            a, b, c, d = x[i] - z0, x[STRIDE + i] - z1, x[2 * STRIDE + i] - z2, x[3 * STRIDE + i] - z3
+            out[i] += a * a + b * b + c * c + d * d
 
 
 @compiled
 def rbf_block(points: Array, centres: Array, rate: Any, out: Array) -> None:
     """out[j, i] = 2^(rate·‖points[i] − centres[j]‖²)."""
-    tile, distance = np.empty((points.shape[1], TILE), out.dtype), np.empty(TILE, out.dtype)
+    tile, distance = _lines(points.shape[1], out), _lines(1, out)
     for start in range(0, len(points), TILE):
         count = _load_tile(points, start, tile)
         for j in range(len(centres)):
-            _distances(tile, count, centres, j, distance)
+            _add_distances(tile, centres[j], distance)
             row = out[j, start:]
             for i in range(count):
                 row[i] = exp2(rate * distance[i])
+            for i in range(TILE):
+                distance[i] = 0
 
 
 @compiled
 def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array, out: Array) -> None:
-    """out[i] += Σⱼ weights[j]·2^(rate·‖points[i] − centres[j]‖²)."""
-    tile, distance = np.empty((points.shape[1], TILE), out.dtype), np.empty(TILE, out.dtype)
+    """out[i] = Σⱼ weights[j]·2^(rate·‖points[i] − centres[j]‖²)."""
+    tile, work = _lines(points.shape[1], out), _lines(2, out)  # a line of distances, and a line of sums
     for start in range(0, len(points), TILE):
         count = _load_tile(points, start, tile)
-        total = out[start:]
         for j in range(len(centres)):
-            _distances(tile, count, centres, j, distance)
+            _add_distances(tile, centres[j], work)
             weight = weights[j]
-            for i in range(count):
-                total[i] += weight * exp2(rate * distance[i])
+            for i in range(TILE):
+                work[STRIDE + i] += weight * exp2(rate * work[i])
+                work[i] = 0
+        for i in range(count):
+            out[start + i] = work[STRIDE + i]
+            work[STRIDE + i] = 0
 
 
 @compiled

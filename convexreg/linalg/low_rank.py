@@ -78,11 +78,19 @@ class Repair:
 def repair_if_indefinite(K: Array) -> Repair | None:
     """None if the symmetric matrix K is positive semidefinite to rounding, which a Cholesky factor proves."""
     n = len(K)
-    shifted = K.copy()
-    shifted.flat[:: n + 1] += 8 * n * EPS * np.abs(K.diagonal()).max() + 1e-300
+    shift = 8 * n * EPS * np.abs(K.diagonal()).max() + 1e-300
+    packed = lapack.dtrttf(K.T, uplo="L")[0]  # half the memory of a copy
+    packed[_packed_diagonal(n)] += shift
     with blas_threads(n**3 / 3):
-        if not lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)[1]:
+        if not lapack.dpftrf(n, packed, uplo="L", overwrite_a=True)[1]:
             return None
-        del shifted
+        del packed
         require_repair(n)
         return Repair(*np.linalg.eigh(K))
+
+
+def _packed_diagonal(n: int) -> Array:
+    """Where LAPACK's rectangular full packed form of a lower triangle keeps the diagonal."""
+    even = n % 2 == 0
+    step = n + even + 1
+    return np.concatenate([even + step * np.arange((n + 1) // 2), n * (not even) + step * np.arange(n // 2)])

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Array
 from ..certificate import Certificate, certify
 from ..problem import Problem, Solution
 from .conditioning import conditioned
-from .finish import finish
+from .finish import finish, with_central_intercepts
+from .merging import merged
 from .run import Run
 from .structured import structured_starts
 
@@ -22,17 +24,25 @@ class Solved:
     point: Solution
     certificate: Certificate
     solver: str
+    residual: Array | None = None
 
 
 def solve(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None = None) -> Solved:
     """Try each start in turn, until one finishes at a point that passes the certificate."""
+    if (smaller := merged(problem)) is not None:
+        warm = warm and Solution(smaller.gathered(warm.beta), warm.theta)
+        solved = solve(smaller.problem, run, use_osqp, warm)
+        assert solved.residual is not None
+        point = Solution(smaller.shared(solved.point.beta), solved.point.theta)
+        return replace(solved, point=point, residual=solved.residual[smaller.place])
     working, basis = conditioned(problem)
     if warm is not None and basis is not None:
         warm = Solution(warm.beta, np.linalg.lstsq(basis, warm.theta)[0])
 
     def judged(point: Solution, solver: str) -> Solved:
-        point = point if basis is None else Solution(point.beta, basis @ point.theta)
-        return Solved(point, certify(problem, point, run.tol), solver)
+        if basis is not None:
+            point = with_central_intercepts(problem, Solution(point.beta, basis @ point.theta))
+        return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point))
 
     attempts = []
     for solver, point in _starts(working, run, use_osqp, warm):
@@ -61,7 +71,7 @@ def _starts(
         yield route, flat
     if (
         warm is not None
-        and (use_osqp or not problem.groups)
+        and (use_osqp or problem.gram is None or not problem.groups)
         and not problem.q.all()
         and len(problem.y) < 20_000
     ):

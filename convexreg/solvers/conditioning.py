@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Array
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
+from ..linalg.products import weighted_gram
 from ..problem import Problem
-from .kkt import weighted_gram
 
 WELL_CONDITIONED = 1e-5  # the least eigenvalue of the scaled Gram matrix that the solvers take as it is
 
@@ -23,7 +23,7 @@ def conditioned(problem: Problem) -> tuple[Problem, Array | None]:
         return problem, None
     step = max(1, n // (20 * d + 500))  # if a sample of the rows is well conditioned, so are they all
     sample = problem.A[::step]
-    ridge = problem.ridge * problem.spread / problem.multiplier_scale(np.zeros(0))
+    ridge = problem.ridge * problem.spread / problem.box_scale
     gram = weighted_gram(sample, np.full(sample.shape[0], float(step))) + np.diag(ridge)
     size = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     if well_conditioned_cholesky(gram / np.outer(size, size), WELL_CONDITIONED) is not None:

@@ -31,8 +31,8 @@ def finish(
         residual, imbalance = problem.residual(point), problem.imbalance(point)
         lower, upper = problem.edges(point.beta)
         free = lower == upper
-        if problem.groups and not free.any():
-            point.theta[:] += _room_for_intercepts(problem, residual, lower, upper)
+        if not free.any():
+            point = with_central_intercepts(problem, point)
             residual = problem.residual(point)
         pull = residual - np.minimum(np.maximum(residual, lower), upper)
         size, scale = np.abs(pull), problem.multiplier_scale(point.beta)
@@ -44,7 +44,7 @@ def finish(
         if not violation > 1:
             break
 
-        rows = _working_rows(free, size, noise)
+        rows = _working_rows(free, size, noise, len(free) if problem.gram else 2 * len(imbalance))
         slow = len(rows) == len(last_rows) and violation > 0.1 * last_violation and (rows == last_rows).all()
         proximal = max(size.max(), noise) / (OVERSHOOT * scale)
         solve = systems.on(rows, proximal, problem.spread / scale, afresh=slow)
@@ -70,19 +70,22 @@ def finish(
     return point
 
 
-def _room_for_intercepts(problem: Problem, residual: Array, lower: Array, upper: Array) -> Array:
-    """The shift of each group's intercept to the middle of the interval that its rows allow."""
-    shifts = []
-    for run in problem.groups:
+def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
+    """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
+    lower, upper = problem.edges(point.beta)
+    if (lower == upper).any() or not problem.groups:
+        return point
+    residual, theta = problem.residual(point), point.theta.copy()
+    for run, column in zip(problem.groups, (problem.ridge == 0).nonzero()[0], strict=True):
         ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
-        shifts.append(np.mean([end for end in ends if np.isfinite(end)]))
-    return np.array(shifts)
+        theta[column] += np.mean([end for end in ends if np.isfinite(end)])
+    return Solution(point.beta, theta)
 
 
-def _working_rows(free: Array, pull: Array, noise: float) -> Array:
-    """The free rows and the worst violators, in order."""
+def _working_rows(free: Array, pull: Array, noise: float, rank: int) -> Array:
+    """The free rows and the worst violators, in order. Many more than the system's ``rank`` would not stay."""
     newcomers = ((pull > noise) & ~free).nonzero()[0]
-    limit = max(MIN_NEWCOMERS, np.count_nonzero(free))
+    limit = max(MIN_NEWCOMERS, min(np.count_nonzero(free), rank))
     if len(newcomers) > limit:
         newcomers = newcomers[np.argpartition(pull[newcomers], -limit)[-limit:]]
     chosen = free.copy()

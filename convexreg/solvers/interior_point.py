@@ -4,6 +4,8 @@ Its count of iterations, 10 to 25, hardly depends on C or on the conditioning of
 costs n·d² for d columns, or n³/3 with a kernel.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Array
@@ -41,8 +43,10 @@ def interior_point(
     problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None
 ) -> Solution:
     """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
+    if problem.gram is None and isinstance(problem.A, np.ndarray):
+        problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
     pieces = _Pieces(problem)
-    scale, finite = problem.multiplier_scale(np.zeros(0)), np.isfinite(pieces.bounds)
+    scale, finite = problem.box_scale, np.isfinite(pieces.bounds)
     stiffness, n_bounds, all_finite = problem.spread / scale, max(np.count_nonzero(finite), 1), finite.all()
     equality = ~finite.any(axis=0)[: pieces.n] & (problem.q == 0)
     unbounded = np.where(finite.any(axis=0), 0.0, 1e-12 * stiffness)

@@ -13,10 +13,11 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from ..arrays import EPS, Array, Matrix, dense, scale_rows, tiles
+from ..arrays import EPS, Array, Matrix, dense
 from ..limits import require_memory
+from ..linalg.products import weighted_gram
 from ..problem import Problem
-from ..threads import blas_threads, map_threads
+from ..threads import blas_threads
 
 Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, h) -> (Δβ, Δθ), a column a system
 
@@ -33,20 +34,7 @@ def lu_solver(matrix: Array) -> Callable[[Array], Array]:
     return lambda rhs: lapack.dgetrs(lu, pivots, rhs)[0]
 
 
-def weighted_gram(A: Matrix, weights: Array) -> Array:
-    """Aᵀ·diag(weights)·A for nonnegative weights."""
-    roots = np.sqrt(weights)
-
-    def part(rows: slice) -> Array:
-        scaled = scale_rows(A[rows], roots[rows])
-        return dense(scaled.T @ scaled)
-
-    n, d = A.shape
-    spans = tiles(n, A.size // max(n, 1), at_least=max(4 * d, n // 16))
-    return sum(map_threads(part, spans, A.size * (d + 50)), np.zeros((d, d)))
-
-
-def _theta_diagonal(problem: Problem, stiffness: float) -> Array:
+def theta_diagonal(problem: Problem, stiffness: float) -> Array:
     return np.maximum(problem.ridge, THETA_PROXIMAL / stiffness * problem.column_size**2)
 
 
@@ -61,7 +49,7 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, st
     inverse = np.where(hard, 0.0, 1 / diagonal) if n_hard else 1 / diagonal
     normal = weighted_gram(A, inverse) if n_hard < len(hard) else np.zeros((d, d))
     normal.flat[:: d + 1] *= 1 + 8 * EPS
-    normal.flat[:: d + 1] += _theta_diagonal(problem, stiffness)
+    normal.flat[:: d + 1] += theta_diagonal(problem, stiffness)
     normal *= np.outer(stiffness / size, 1 / size)
     rotation, system, proximal = None, normal, 0.0
     if n_hard:
@@ -98,7 +86,7 @@ class KernelFactor:
     def __init__(self, problem: Problem, rows: Array, diagonal: Array, stiffness: float) -> None:
         assert problem.gram is not None
         self.problem, self.gram, self.rows = problem, problem.gram, rows
-        self.theta_diagonal = _theta_diagonal(problem, stiffness + problem.mean_diagonal)
+        self.theta_diagonal = theta_diagonal(problem, stiffness + problem.mean_diagonal)
         m = len(rows)
         require_memory(
             8 * m * m,

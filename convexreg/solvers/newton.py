@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..arrays import Array
+from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
 from ..problem import Problem, Solution
-from .kkt import feature_system
+from .kkt import lu_solver, theta_diagonal
 from .run import Run
 
 MAX_ITERATIONS = 50
@@ -19,17 +20,14 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution |
         return best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
 
     theta = np.zeros(len(problem.ridge)) if guess is None else guess
-    residual = problem.y - problem.A.dot(theta)
-    point, stiffness = Solution(slope(residual), theta), float(problem.q.mean())
-    hard, curved = np.zeros(len(residual), bool), None if guess is not None else np.ones(len(residual), bool)
+    residual = problem.y - times(problem.A, theta)
+    point, ridge = Solution(slope(residual), theta), np.diag(theta_diagonal(problem, problem.q.mean()))
+    curved = np.ones(len(residual), bool) if guess is None else np.equal(*problem.edges(point.beta))
     for _ in range(run.allowance(MAX_ITERATIONS)):
-        if curved is None:
-            lower, upper = problem.edges(point.beta)
-            curved = lower == upper
-        gradient = problem.imbalance(point)
-        solve = feature_system(problem, problem.A, np.where(curved, problem.q, np.inf), hard, stiffness)
-        step = solve(np.zeros((len(residual), 1)), gradient[:, None])[1][:, 0]
-        change, descent, length = problem.A.dot(step), gradient.dot(step), 1.0
+        gradient, size = problem.imbalance(point), problem.column_size
+        hessian = (weighted_gram(problem.A, curved / problem.q) + ridge) / np.outer(size, size)
+        step = lu_solver(hessian)(-gradient / size) / size
+        change, descent, length = times(problem.A, step), gradient.dot(step), 1.0
         for _ in range(MAX_SHORTENINGS):
             beta = slope(residual - length * change)
             ascent = step.dot(problem.ridge * (point.theta + length * step) + problem.cost) - beta.dot(change)
@@ -42,8 +40,7 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution |
         point = Solution(beta, point.theta + length * step)
         run.n_iter += 1
         run.report(problem, point)
-        lower, upper = problem.edges(beta)
-        before, curved = curved, lower == upper
+        before, curved = curved, np.equal(*problem.edges(beta))
         if length == 1 and (
             np.array_equal(before, curved) or np.abs(change).max() <= problem.rounding(point)
         ):

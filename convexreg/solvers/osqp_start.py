@@ -23,7 +23,7 @@ def osqp_starts(problem: Problem, run: Run) -> Iterator[Solution]:
     """Points to finish, each more accurate than the one before."""
     n = len(problem.y)
     require_explicit(n, n) if problem.gram is not None else require_explicit(*problem.A.shape, problem.A.size)
-    spread, scale, gram = problem.spread, problem.multiplier_scale(np.zeros(0)), None
+    spread, scale, gram = problem.spread, problem.box_scale, None
     y, pull = problem.y, np.zeros((len(problem.ridge), n))
     if problem.gram is not None:
         K = problem.gram.matrix()

@@ -7,70 +7,84 @@ point method then grows like n^(2/3), and only a few passes read all the data.
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
-from ..arrays import Array
+from ..arrays import TINY, Array, squared_norms, tiles
+from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
 from ..problem import Problem, Solution
+from ..threads import map_threads
 from .finish import finish
 from .interior_point import interior_point
 from .run import Run
 
-SAMPLE_ACCURACY = 3e-3  # well below the sample's own statistical error
-BAND_WIDTH = 2.2  # standard errors of the sample's fit
+SAMPLE_ACCURACY = 1e-2  # well below the sample's own statistical error
+BAND_WIDTH = 2.6  # standard errors of the sample's fit
+FEW_ROWS = 2000  # below this, two small solves cost more than one on all rows
 MAX_REPAIRS = 6
 
 
 def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution:
     """A point near the optimum of a problem without K. ``guess`` is an estimate of θ."""
     n, d = problem.A.shape
-    n_sample = int(0.8 * (d * n * n) ** (1 / 3))
-    n_band = int(BAND_WIDTH * n * (d / n_sample) ** 0.5) if n_sample else n
-    if n < 1500 or n_sample + n_band > 0.7 * n or run.allowance(n) < n or run.history is not None:
+    n_sample = max(1, int(0.8 * (d * n * n) ** (1 / 3)))
+    n_band = int(BAND_WIDTH * n * (d / n_sample) ** 0.5)
+    if n < FEW_ROWS or n_band > 0.55 * n or run.allowance(n) < n or run.history is not None:
         return problem.snapped(interior_point(problem, run))
-    always = problem.is_constraint | (problem.q > 0)
-    if guess is None:
-        guess = _sample_fit(problem, run, n_sample, always)
-    residual = problem.y - problem.A.dot(guess)
-    sides = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
-    distance = np.abs(np.abs(residual) - problem.epsilon)
+    always, reach = problem.is_constraint | (problem.q > 0), _reach(problem)
+    theta = _sample_fit(problem, run, n_sample, always, reach) if guess is None else guess
+    residual = problem.y - times(problem.A, theta)
+    beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
 
     for _ in range(MAX_REPAIRS):
-        if n_band > n / 2:
+        if n_band > 0.7 * n:
             break
-        step = 1 + n_band // 2000
+        distance, step = np.abs(np.abs(residual) - problem.epsilon) / reach, 1 + n_band // 2000
         width = np.partition(distance[::step], n_band // step)[n_band // step]
         band = (always | (distance <= width)).nonzero()[0]
-        part = _one_sided(problem.holding(band, sides), residual[band], width, always[band])
-        solved = finish(part, part.snapped(interior_point(part, run, guess=guess)))
-        point = Solution(sides.copy(), solved.theta)
+        part = _one_sided(problem.holding(band, beta), residual[band], width * reach[band], always[band])
+        solved = part.snapped(interior_point(part, run, guess=theta))
+        point = Solution(beta.copy(), solved.theta)
         point.beta[band] = solved.beta
+        present = problem.residual(point)
         lower, upper = problem.edges(point.beta)
-        present, noise = problem.residual(point), 1e-9 * problem.spread
-        wrong = (present < lower - noise) | (present > upper + noise)
+        wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.spread
         n_wrong = np.count_nonzero(wrong)
-        if not n_wrong:
-            return point
+        if n_wrong <= 2:  # the finish on all rows mends so few more quickly than another solve
+            solved = finish(part, solved)
+            point.beta[band] = solved.beta
+            return Solution(point.beta, solved.theta)
         if n_wrong > 0.05 * n_band:  # the band was too narrow to hold the answer
             n_band *= 2
         else:  # the answer is close, so a much narrower band around it will do
-            always, guess, residual, sides = always | wrong, point.theta, present, point.beta
-            distance = np.abs(np.abs(residual) - problem.epsilon)
-            n_band = min(n_band, 10 * (n_wrong + d) + 100)
+            always, theta, residual, beta = always | wrong, point.theta, present, point.beta
+            n_band = min(n_band, 20 * (n_wrong + d))
     return problem.snapped(interior_point(problem, run))
 
 
-def _sample_fit(problem: Problem, run: Run, n_sample: int, always: Array) -> Array:
-    n = len(problem.y)
-    chosen = always.copy()
-    chosen[np.random.default_rng(0).integers(n, size=n_sample)] = True
-    rows = chosen.nonzero()[0]
-    sample, share = problem.take(rows), np.where(always[rows], 1.0, n / len(rows))
-    return interior_point(
-        replace(sample, lo=share * sample.lo, hi=share * sample.hi), run, SAMPLE_ACCURACY
-    ).theta
+def _reach(problem: Problem) -> Array:
+    """The root of each row's leverage, which is how far an error in θ moves its residual."""
+    A, (n, d) = problem.A, problem.A.shape
+    sample = A[:: max(1, n // (50 * d + 1000))]
+    gram = weighted_gram(sample, np.full(sample.shape[0], 1 / sample.shape[0]))
+    gram.flat[:: d + 1] += 1e-4 * problem.column_size**2  # a rare column may be missing from the sample
+    root = lapack.dtrtri(lapack.dpotrf(gram)[0])[0]
+    parts = map_threads(lambda rows: squared_norms(A[rows] @ root, axis=1), tiles(n, d), A.size * (d + 50))
+    return np.sqrt(np.concatenate(parts) + 1e-6)
 
 
-def _one_sided(part: Problem, residual: Array, width: float, always: Array) -> Problem:
+def _sample_fit(problem: Problem, run: Run, n_sample: int, always: Array, reach: Array) -> Array:
+    """θ of rows that are drawn in proportion to their pull, and weighted to stand for the others."""
+    chance = np.where(always, 0.0, reach * (problem.hi - problem.lo))
+    chance *= n_sample / max(chance.sum(), TINY)
+    chance[always | (chance > 1)] = 1.0
+    rows = (np.random.default_rng(0).random(len(chance)) < chance).nonzero()[0]
+    sample = problem.take(rows)
+    weighted = replace(sample, lo=sample.lo / chance[rows], hi=sample.hi / chance[rows])
+    return interior_point(weighted, run, SAMPLE_ACCURACY).theta
+
+
+def _one_sided(part: Problem, residual: Array, width: Array, always: Array) -> Problem:
     """Rows that are near only one edge of the tube need only that edge, which halves their variables."""
     side = np.sign(residual) * ((np.abs(residual) + part.epsilon > width) & (part.epsilon > 0) & ~always)
     return replace(

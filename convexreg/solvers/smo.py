@@ -11,8 +11,7 @@ from ..linalg.jit import compiled, helper
 
 # The loops find a maximum and its place at once, as one integer maximum over a float's bits with the index
 # in the lowest of them. That form vectorises, and it costs the value only digits that a choice does not need.
-INDEX_MASK = 2047
-MAX_BLOCK = INDEX_MASK + 1
+INDEX_MASK = 8191
 BLOCKED = 1e15  # the cost of leaving the box: large, with a square that float32 still holds
 FLAT = np.float32(1e-7)  # the least curvature, relative to the kernel's size; equal rows have none
 
@@ -26,22 +25,23 @@ def _tagged(value: np.float32, index: int) -> np.int32:
 
 
 @helper
-def _best_riser(pull: Array, rise_cost: Array) -> int:
-    """The row that gains most from a rise."""
+def _best_riser(pull: Array, rise_cost: Array, level: float) -> int:
+    """The row that gains most from a rise. Near ``level``, gains are told apart most finely."""
     best = np.int32(-(2**31))
     for i in range(len(pull)):
-        best = max(best, _tagged(pull[i] - rise_cost[i], i))
+        best = max(best, _tagged(pull[i] - rise_cost[i] - level, i))
     return best & INDEX_MASK
 
 
 @helper
 def _best_partner(
-    pull: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float
+    pull: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: float
 ) -> tuple[int, float]:
     """The row whose fall gains most together with the rise (the second-order rule), and the steepest slope."""
     best, steepest = np.int32(0), np.int32(0)
     for j in range(len(pull)):
-        slope = np.float32(max(top - (pull[j] - fall_cost[j]), np.float32(0)))
+        slope = np.float32(top - (pull[j] - fall_cost[j]))
+        slope = slope if slope > least else np.float32(0)  # rounding over no curvature would look like a gain
         curvature = max(own + diagonal[j] - (row[j] + row[j]), FLAT)
         gain = np.float32(slope * slope / curvature).view(np.int32)
         best = max(best, np.int32((gain & ~INDEX_MASK) | j))
@@ -76,6 +76,8 @@ def solve_block(
         pull[k], diagonal[k] = residual[k] - anchor[k], K[k, k]
         rise_cost[k], fall_cost[k] = _costs(beta[k], lo[k], hi[k], epsilon[k], anchor[k])
 
+    least = np.float32(target / 8)
+    last_top = np.zeros(len(starts), np.float32)
     steps, settled, group = 0, 0, -1
     while steps < max_steps and settled < len(starts) - 1:
         group = group + 1 if group + 2 < len(starts) else 0
@@ -83,9 +85,12 @@ def solve_block(
         settled += 1
         if z - a < 2:
             continue
-        i = a + _best_riser(pull[a:z], rise_cost[a:z])
+        i = a + _best_riser(pull[a:z], rise_cost[a:z], last_top[group])
         top = pull[i] - rise_cost[i]
-        j, steepest = _best_partner(pull[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i])
+        last_top[group] = top if rise_cost[i] < BLOCKED / 2 else 0
+        j, steepest = _best_partner(
+            pull[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i], least
+        )
         if steepest <= target:
             continue
         j += a

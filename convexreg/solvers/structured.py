@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array, dense
+from ..lazy import cached_property
 from ..limits import fits_in_memory
 from ..linalg.gram import IndexedGram
 from ..linalg.low_rank import pivoted_cholesky
@@ -38,12 +38,12 @@ def structured_starts(problem: Problem, run: Run, warm: Solution | None) -> Iter
 
 
 def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
-    if np.isinf(problem.hi).all():  # kernel ridge is one round of the finish, and a lasso a few
+    if problem.hi.min() == np.inf:  # kernel ridge is one round of the finish, and a lasso a few
         yield finish(problem, warm or problem.zero(), run=run)
         if problem.q.all():
             return
     others, unfinished = _InteriorPoints(problem), None
-    if problem.groups and not problem.is_constraint.any():
+    if problem.groups and not problem.has_constraints:
         from .working_set import rebalanced, working_set  # imports Numba
 
         beta = rebalanced(problem, (warm or problem.zero()).beta)
@@ -66,11 +66,12 @@ class _InteriorPoints:
     def __init__(self, problem: Problem) -> None:
         assert problem.gram is not None
         self.problem, self.gram, self.n = problem, problem.gram, len(problem.y)
-        # What the factor may leave of K's diagonal: times a multiplier, it is the error in a residual.
-        harmless = 1e-5 * problem.spread / problem.multiplier_scale(np.zeros(0))
-        self.tolerance = float(
-            np.clip(harmless, 1e-14 * self.gram.diagonal.max(), 1e-6 * self.gram.diagonal.max())
-        )
+
+    @cached_property
+    def tolerance(self) -> float:
+        """What the factor may leave of K's diagonal. Times a multiplier, that is the error in a residual."""
+        harmless, largest = 1e-5 * self.problem.spread / self.problem.box_scale, self.gram.diagonal.max()
+        return float(np.clip(harmless, 1e-14 * largest, 1e-6 * largest))
 
     def are_quicker(self, work: float) -> bool:
         """Whether SMO has by now cost more than either would. Switching then at most doubles the time."""

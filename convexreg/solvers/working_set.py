@@ -1,10 +1,12 @@
 """The kernel dual by blocks: choose the worst violators, run SMO on them, and update the other residuals.
 
 The method counts its work in nominal nanoseconds and never reads a clock, so it takes the same decisions on
-every run. It hands over to the finish when one more digit would cost more than the finish does.
+every run. It hands over to the finish when going on would cost more than the finish does.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
+from math import inf, log10
 
 import numpy as np
 
@@ -15,17 +17,18 @@ from .run import Run
 from .smo import solve_block
 
 BLOCK = 512  # rows; its float32 matrix fits a core's own cache
-WHOLE = 1024  # active rows up to which the block is all of them
 BLOCK_GAIN = 0.15  # a block is solved to this share of the present violation
-HANDOVER = 2e-3  # of the targets' spread: from here on the finish needs only a few rounds
+SMALL = 200  # active rows up to which a round's overhead outweighs what shrinking could save
+EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the finish takes a few rounds
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
 MAX_FREE = 9000  # free rows beyond which the finish's factor would take too much memory
-ROUND_NS, STEP_NS, STEP_ROW_NS = 40e3, 40, 0.2  # nominal costs of a round, an SMO step, and a row within it
+STALLED_NS = 2e10  # work without a further digit, beyond twenty times all the work before
+ROUND_NS, STEP_NS, STEP_ROW_NS, ACTIVE_ROW_NS = 40e3, 40, 0.2, 8
 
 
 def finish_cost(n_free: int, n_rows: int) -> float:
     """Nominal nanoseconds of the finish."""
-    return 2e5 + 100 * n_rows + 10 * n_free**2 + n_free**3 / 130
+    return 1.5e5 + 100 * n_rows + 12 * n_free**2 + n_free**3 / 250 if n_free <= MAX_FREE else inf
 
 
 def rebalanced(problem: Problem, beta: Array) -> Array:
@@ -34,124 +37,167 @@ def rebalanced(problem: Problem, beta: Array) -> Array:
     for group, total in zip(problem.groups, problem.cost, strict=True):
         part = beta[group]
         missing = total - part.sum()
-        if abs(missing) > 1e-14 * np.abs(part).sum():
-            side = np.sign(missing)
-            room = np.minimum(side * ((problem.hi if side > 0 else problem.lo)[group] - part), abs(missing))
-            order = np.argsort(side * (problem.y - problem.kernel_part(beta))[group])[::-1]
-            part[order] += side * np.clip(
-                abs(missing) - (np.cumsum(room[order]) - room[order]), 0, room[order]
-            )
-    return np.minimum(np.maximum(beta, problem.lo), problem.hi)
+        if missing and abs(missing) > 1e-14 * np.abs(part).sum():
+            side, bound = (1, problem.hi[group]) if missing > 0 else (-1, problem.lo[group])
+            order = np.argsort(-side * (problem.y - problem.kernel_part(beta))[group])
+            room = np.abs(bound - part)[order]
+            left = abs(missing) - (np.cumsum(room) - room)
+            part[order] = np.where(left >= room, bound[order], part[order] + side * np.maximum(left, 0))
+    return beta
 
 
 class _Blocks:
-    """The state of the method. ``residual`` leaves out the intercepts, and covers the ``active`` rows only."""
+    """The state of the method. ``residual`` leaves out the intercepts, and covers the ``active`` rows only.
+
+    ``age`` is for how many rounds an active row has been in the block, and zero if it is not in it.
+    """
 
     def __init__(self, problem: Problem, beta: Array, run: Run) -> None:
         assert problem.gram is not None
-        self.problem, self.gram, self.beta, self.run = problem, problem.gram, beta, run
-        self.work, self.has_q = 0.0, problem.q.any()
-        self.size = problem.mean_diagonal + problem.q.max() or 1.0
+        self.problem = problem
+        self.gram = problem.gram
+        self.beta = beta
+        self.run = run
+        self.work = 0.0
+        self.rounds = 0
+        self.size = problem.mean_diagonal + (problem.q.max() if self.problem.has_squares else 0.0) or 1.0
         self.ends = np.array([0, *(group.stop for group in problem.groups)])
+        self.active = np.empty(0, int)
         self.refresh()
 
     def refresh(self) -> None:
         """Make every row active, with its residual computed in float64."""
-        self.active, self.starts = np.arange(len(self.beta)), self.ends
-        self.residual = self.problem.y - (self.problem.kernel_part(self.beta) if self.beta.any() else 0.0)
+        if len(self.active) < len(self.beta):
+            self.active = np.arange(len(self.beta))
+            self.age = np.zeros(len(self.beta), np.int32)
+            self.starts = self.ends
+            self.whole_matrix: Array | None = None
+        self.residual = self.problem.y - self.problem.kernel_part(self.beta)
         self.lower, self.upper = self.problem.edges(self.beta)
-        self.block, self.matrix = np.empty(0, int), None
-        self.measure()
+        self._measure()
 
-    def measure(self) -> None:
-        """Find each group's intercept and the violation: how far its rows disagree on that intercept."""
-        self.above, self.below = self.residual - self.upper, self.residual - self.lower
-        self.levels, self.violation = np.zeros(len(self.starts) - 1), 0.0
-        for g, (a, z) in enumerate(zip(self.starts[:-1], self.starts[1:], strict=True)):
-            least, most = self.above[a:z].max(initial=-np.inf), self.below[a:z].min(initial=np.inf)
-            ends = [end for end in (least, most) if abs(end) < np.inf] or [0.0]
-            self.levels[g], self.violation = sum(ends) / len(ends), max(self.violation, least - most)
+    def _measure(self) -> None:
+        """Find each group's intercept, and the violation: how far a group's rows disagree on it."""
+        self.above = self.residual - self.upper
+        self.below = self.residual - self.lower
+        self.levels = np.zeros(len(self.starts) - 1)
+        self.violation = 0.0
+        for g, (a, z) in enumerate(pairwise(self.starts.tolist())):
+            if z > a:
+                least, most = float(self.above[a:z].max()), float(self.below[a:z].min())
+                ends = [end for end in (least, most) if abs(end) < inf] or [0.0]
+                self.levels[g] = sum(ends) / len(ends)
+                self.violation = max(self.violation, least - most)
 
-    def shrink(self) -> None:
+    def _levels_by_row(self, starts: Array) -> Array:
+        return self.levels if len(self.levels) == 1 else np.repeat(self.levels, np.diff(starts))
+
+    def _shrink(self) -> None:
         """Set aside the rows that are further from moving than the violation is wide."""
-        level = np.repeat(self.levels, np.diff(self.starts))
+        level = self._levels_by_row(self.starts)
         keep = np.maximum(self.above - level, level - self.below) > -self.violation
-        if np.count_nonzero(keep) < 0.8 * len(keep):
-            self.block = (np.cumsum(keep) - 1)[self.block[keep[self.block]]]
-            self.active, self.residual = self.active[keep], self.residual[keep]
-            self.lower, self.upper, self.matrix = self.lower[keep], self.upper[keep], None
+        if np.count_nonzero(keep) < (0.8 if self.whole_matrix is None else 0.5) * len(keep):
+            keep = keep.nonzero()[0]
+            self.active, self.residual, self.age = self.active[keep], self.residual[keep], self.age[keep]
+            self.lower, self.upper = self.lower[keep], self.upper[keep]
             self.starts = np.searchsorted(self.active, self.ends)
-            self.measure()
+            self.whole_matrix = None
+            self._measure()
 
-    def choose(self) -> Array:
-        """Places among the active rows: the free ones of the last block, and the worst violators."""
-        if len(self.active) <= WHOLE:
-            return np.arange(len(self.active))
-        chosen = np.zeros(len(self.active), bool)
-        kept = self.block[self.lower[self.block] == self.upper[self.block]]
+    def _choose(self) -> Array:
+        """Places among the active rows: the youngest free rows of the last block, and the worst violators."""
+        last = (self.age > 0).nonzero()[0]
+        kept = last[self.lower[last] == self.upper[last]]
         if len(kept) > BLOCK // 2:
-            kept = kept[np.argsort(self.age[kept], kind="stable")[: BLOCK // 2]]
-        chosen[kept] = True
-        self.above[kept], self.below[kept] = -np.inf, np.inf
-        each = (BLOCK - len(kept)) // (2 * len(self.levels))
-        for a, z in zip(self.starts[:-1], self.starts[1:], strict=True):
-            if z - a <= each:
-                chosen[a:z] = True
-            else:
-                chosen[a + np.argpartition(self.above[a:z], -each)[-each:]] = True
-                chosen[a + np.argpartition(self.below[a:z], each)[:each]] = True
-        age = np.zeros(len(self.active), np.int32)
-        if len(kept):
-            age[kept] = self.age[kept] + 1 if len(self.age) == len(age) else 1
+            kept = kept[self.age[kept].argsort(kind="stable")[: BLOCK // 2]]
+        age = np.zeros_like(self.age)
+        self.above[kept], self.below[kept] = -inf, inf
+        each = max(1, (BLOCK - len(kept)) // (2 * len(self.levels)))
+        for a, z in pairwise(self.starts.tolist()):
+            age[a + _largest(self.above[a:z], each)] = 1
+            age[a + _largest(-self.below[a:z], each)] = 1
+        age[kept] = self.age[kept] + 1
         self.age = age
-        return chosen.nonzero()[0]
+        return (age > 0).nonzero()[0]
 
-    def improve(self, target: float) -> int:
-        """Solve one block, and return the number of steps."""
-        problem, whole = self.problem, len(self.active) <= WHOLE
-        if len(getattr(self, "age", ())) != len(self.active):
-            self.age = np.zeros(len(self.active), np.int32)
-        self.block = block = self.choose()
-        rows = self.active[block]
-        if self.matrix is None or not whole:
-            self.matrix = self.gram.block(rows, rows, rough=True)
-            if self.has_q:
-                self.matrix.flat[:: len(rows) + 1] += problem.q[rows]
-            if self.size != 1:
-                self.matrix /= self.size
-            self.work += 0.4 * len(rows) ** 2
-        before, starts = self.beta[rows], np.searchsorted(block, self.starts)
-        after, unit = before.copy(), self.violation
-        residual = (
-            self.residual[block] - problem.q[rows] * before - np.repeat(self.levels, starts[1:] - starts[:-1])
-        ) / unit
-        goal = max(BLOCK_GAIN if not whole or len(rows) > 200 else 0.0, 0.9 * target / unit)
-        wanted = (20 if whole else 4) * max(len(rows), 200)
-        wanted = wanted if self.run.history is None else min(wanted, 1 + self.run.n_iter // 4)
-        steps = solve_block(
-            self.matrix, residual, after, problem.lo[rows], problem.hi[rows], problem.epsilon[rows] / unit,
-            starts, unit / self.size, goal, self.run.allowance(wanted),
-        )  # fmt: skip
+    def _matrix(self, rows: Array) -> Array:
+        matrix = self.gram.block(rows, rows, rough=True)
+        if self.problem.has_squares:
+            matrix.flat[:: len(rows) + 1] += self.problem.q[rows]
+        if self.size != 1:
+            matrix /= self.size
+        self.work += 1.5 * self.gram.nanoseconds * len(rows) ** 2
+        return matrix
+
+    def improve(self, target: float) -> bool:
+        """Solve one block, and say whether anything moved."""
+        problem, n_active = self.problem, len(self.active)
+        goal = 0.9 * target / self.violation
+        if n_active <= self.gram.whole_rows:
+            if self.whole_matrix is None:
+                self.whole_matrix = self._matrix(self.active)
+            block: Array | slice = slice(None)
+            rows, starts, matrix = self.active, self.starts, self.whole_matrix
+            max_steps = max(4000, min(20 * n_active, 20_000))
+        else:
+            block = self._choose()
+            rows, starts = self.active[block], np.searchsorted(block, self.starts)
+            matrix, max_steps = self._matrix(rows), 4 * BLOCK
+        if n_active > SMALL:
+            goal = max(goal, BLOCK_GAIN if matrix is not self.whole_matrix else BLOCK_GAIN / 2)
+        elif self.rounds < 3:  # steps cost less than a round does, so take all that float32 can use
+            goal, max_steps = max(SINGLE_DIGITS / 2, 0.4 * PRECISION * problem.spread / self.violation), 2000
+        if self.run.history is not None:
+            max_steps = min(max_steps, 1 + self.run.n_iter // 4)
+
+        before, unit = self.beta[rows], self.violation
+        after = before.copy()
+        residual = self.residual[block] - self._levels_by_row(starts)
+        if self.problem.has_squares:
+            residual -= problem.q[rows] * before
+        box = problem.lo[rows], problem.hi[rows], problem.epsilon[rows] / unit
+        allowed = self.run.allowance(max_steps)
+        steps = solve_block(matrix, residual / unit, after, *box, starts, unit / self.size, goal, allowed)
+
+        self.run.n_iter += steps
+        self.rounds += 1
+        self.work += ROUND_NS + steps * (STEP_NS + STEP_ROW_NS * len(rows))
+        if n_active == len(self.beta) <= SMALL:
+            self.beta = after
+            self.refresh()
+            return steps > 0
         moved = (after != before).nonzero()[0]
         if len(moved):
             self.beta[rows] = after
-            everything = len(self.active) == len(self.beta)
-            change = after[moved] - before[moved]
-            self.residual -= self.gram.product(
-                rows[moved], change, None if everything else self.active, rough=True
-            )
+            on = None if n_active == len(self.beta) else self.active
+            self.residual -= self.gram.product(rows[moved], (after - before)[moved], on, rough=True)
             self.lower[block], self.upper[block] = problem.edges(after, rows)
-        self.work += ROUND_NS + steps * (STEP_NS + STEP_ROW_NS * len(rows))
-        self.work += len(self.active) * (6 + len(moved) * self.gram.nanoseconds)
-        self.run.n_iter += steps
-        self.measure()
-        return steps
+        self.work += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
+        self._measure()
+        if self.run.shrinking and n_active > SMALL and (self.rounds % 4 == 0 or matrix is self.whole_matrix):
+            self._shrink()
+        return len(moved) > 0
 
-    def n_free(self) -> int:
-        return int(np.count_nonzero(self.lower == self.upper))
+    def report(self) -> None:
+        """A report costs a pass over the kernel, so a progress bar gets them ever more rarely."""
+        if self.run.history is not None or self.run.verbose and self.rounds.bit_count() <= 2:
+            self.run.report(self.problem, self.point())
 
     def point(self) -> Solution:
         return Solution(self.beta, self.levels)
+
+
+def _largest(values: Array, count: int) -> Array:
+    """The places of about ``count`` of the largest values. A sample sets the bar, which most then miss."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    if len(values) > 16 * count:
+        sample = values[::8]
+        rank = len(sample) - count // 4 - 4
+        places = (values > np.partition(sample, rank)[rank]).nonzero()[0]
+        if len(places) >= count:
+            return places[values[places].argpartition(-count)[-count:]]
+    return values.argpartition(-count)[-count:]
 
 
 def working_set(
@@ -161,37 +207,47 @@ def working_set(
 
     ``give_up`` is told the work so far, and says whether another method would now be quicker.
     """
-    state = _Blocks(problem, beta, run)
-    final = 0.5 * PRECISION * problem.spread
-    target, exact_at, rounds = HANDOVER * problem.spread, state.violation, 0
+    state, spread = _Blocks(problem, beta, run), problem.spread
+    final = 0.5 * PRECISION * spread
+    target = (EARLY if len(beta) > 1000 else USUAL) * spread
+    exact_at, last_digit = state.violation, 0.0
     while True:
-        digit_began = state.work
+        began_at, began = max(state.violation, target), state.work
         while state.violation > target:
-            if run.exhausted or give_up(state.work):
+            if run.exhausted or give_up(state.work) or state.work > 20 * last_digit + STALLED_NS:
                 state.refresh()
                 return state.point(), False
-            if state.violation > 10 * target:
-                digit_began = state.work
+            if state.violation > 10 * target and state.violation <= began_at:
+                began_at, began, last_digit = state.violation, state.work, state.work
             if not state.improve(target):
                 break
-            rounds += 1
-            if run.shrinking and len(state.active) > 200 and (rounds % 4 == 0 or len(state.active) <= WHOLE):
-                state.shrink()
-            if run.history is not None or run.verbose and (rounds & (rounds - 1) == 0 or rounds % 256 == 0):
-                run.report(problem, state.point())
+            state.report()
 
-        digit_cost, n_free = state.work - digit_began, state.n_free()
-        digits_left = np.log10(max(state.violation, final) / final)
-        budget = finish_cost(n_free, len(beta)) if n_free <= MAX_FREE else np.inf
-        worth_more = digits_left * digit_cost < budget or digit_cost < 0.15 * budget and digits_left > 7
-        if worth_more and target > final and state.violation > SINGLE_DIGITS * exact_at:
-            target = max(min(target, state.violation) / 10, final)
-            continue
-        state.refresh()
-        floor = max(final, 2 * problem.rounding(state.point()))
-        if state.violation > 0.5 * exact_at and rounds > 1 and state.violation > 10 * target:
-            return state.point(), False  # float32 resolves no more
-        exact_at = state.violation
-        if state.violation <= floor or not worth_more and state.violation <= 3 * target:
+        if state.violation <= final and len(beta) <= SMALL:
             return state.point(), True
-        target = max(min(target, state.violation / 10) if worth_more else target, floor)
+        digit_cost = (state.work - began) / max(log10(began_at / max(state.violation, final)), 0.3)
+        n_free = int(np.count_nonzero(state.lower == state.upper))
+        next_target = _next_target(state.violation, digit_cost, finish_cost(n_free, len(beta)), spread, final)
+        if next_target and final < target and state.violation > SINGLE_DIGITS * exact_at:
+            target = min(next_target, target / 2)
+            continue
+        if len(beta) > SMALL:  # a small problem is refreshed after every round
+            state.refresh()
+        floor = max(final, 2 * problem.rounding(state.point())) if state.violation < 1e-9 * spread else final
+        if state.violation <= floor or not next_target and state.violation <= 3 * target:
+            return state.point(), True
+        if state.violation > 0.5 * exact_at and state.work > began and state.rounds > 50:
+            return state.point(), state.violation <= USUAL * spread  # float32 resolves no more
+        exact_at = state.violation
+        target = max(min(next_target, state.violation / 10) if next_target else target, floor)
+
+
+def _next_target(violation: float, digit_cost: float, finishing: float, spread: float, final: float) -> float:
+    """The violation to aim at next, or zero to hand over. The earlier that is, the more the finish costs."""
+    if violation <= final:
+        return final
+    if log10(violation / final) * digit_cost < finishing and violation <= USUAL * spread:
+        return max(violation / (10 if finishing > 1e6 else 1000), final)
+    if violation > USUAL * spread:
+        return max(violation / 4, 0.99 * USUAL * spread) if digit_cost < 1.5 * finishing + 2e7 else 0.0
+    return violation / 10 if digit_cost < 0.2 * finishing and violation > 1e-5 * spread else 0.0
