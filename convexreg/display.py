@@ -1,7 +1,9 @@
 """Small tables that read well in a terminal and in a notebook. Every cell is shown as plain text."""
 
+import re
 from collections.abc import Sequence
 from html import escape
+from unicodedata import combining, east_asian_width
 
 Cells = Sequence[Sequence[str]]
 
@@ -14,34 +16,48 @@ class Report:
 
     def __repr__(self) -> str:
         title, cells, notes = self._layout()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in cells
-        ]
-        return "\n".join([title, *(f"  {line}" for line in lines), *notes])
+        cells = [[printable(text) for text in row] for row in cells]
+        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        lines = [_text_row(row, widths) for row in cells]
+        return "\n".join([printable(title), *lines, *map(printable, notes)])
 
     def _repr_html_(self) -> str:
         title, cells, notes = self._layout()
-
-        def row(texts: Sequence[str], tag: str) -> str:
-            sides = ["left"] + ["right"] * (len(texts) - 1)
-            pairs = zip(texts, sides, strict=True)
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="text-align:{s}">{_plain(t)}</{tag}>' for t, s in pairs)
-                + "</tr>"
-            )
-
-        body = "".join(row(texts, "td") for texts in cells[1:])
+        head = _html_row(cells[0], "th")
+        body = "".join(_html_row(row, "td") for row in cells[1:])
+        paragraphs = "".join(f"<p>{_html_text(note)}</p>" for note in notes)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_plain(title)}</b></p>'
-            f'<table style="margin-left:0"><thead>{row(cells[0], "th")}</thead><tbody>{body}</tbody></table>'
-            + "".join(f"<p>{_plain(note)}</p>" for note in notes)
-            + "</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_html_text(title)}</b></p>'
+            f'<table style="margin-left:0"><thead>{head}</thead><tbody>{body}</tbody></table>'
+            f"{paragraphs}</div>"
         )
 
 
-def _plain(text: str) -> str:
-    """Text that neither the browser nor MathJax will interpret."""
-    return escape(text).replace("$", "<span>$</span>")
+def printable(text: str) -> str:
+    """The text on one line, with a space for each character that would steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _width(text: str) -> int:
+    """The columns that a terminal needs: two for a Chinese or Japanese character, none for an accent."""
+    return sum(1 + (east_asian_width(c) in ("W", "F")) for c in text if not combining(c))
+
+
+def _text_row(row: Sequence[str], widths: Sequence[int]) -> str:
+    """The first cell flush left, and the others flush right."""
+    gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
+    numbers = [gap + text for gap, text in zip(gaps[1:], row[1:], strict=True)]
+    return "  ".join(["", row[0] + gaps[0], *numbers]).rstrip()
+
+
+def _html_row(row: Sequence[str], tag: str) -> str:
+    cells = [
+        f'<{tag} style="text-align:{"right" if k else "left"}">{_html_text(text)}</{tag}>'
+        for k, text in enumerate(row)
+    ]
+    return f"<tr>{''.join(cells)}</tr>"
+
+
+def _html_text(text: str) -> str:
+    """Text that neither the browser nor MathJax will interpret. MathJax finds no formula across a tag."""
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(printable(text)))

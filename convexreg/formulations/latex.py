@@ -17,7 +17,7 @@ CONES = {
 
 
 def problem_latex(problem: Any, constraints: dict[str, Any]) -> str:
-    """The objective, the named constraints, the variables' sizes, and the constants' sizes or scalar values."""
+    """The objective, the named constraints, the size of each array and the value of each scalar constant."""
     symbols = Symbols([*problem.variables(), *problem.parameters(), *problem.constants()])
     printer = Printer(symbols)
     sense = "maximise" if isinstance(problem.objective, cp.Maximize) else "minimise"

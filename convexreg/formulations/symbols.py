@@ -10,6 +10,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ..display import printable
+
 GREEK = re.compile(
     "alpha|beta|gamma|delta|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|phi|chi|psi|omega"
     "|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Phi|Psi|Omega"
@@ -27,8 +29,7 @@ SPECIAL = {character: "\\" + character for character in "_$%&#{}"} | {
 
 def text(name: str) -> str:
     """A user's name as upright text, in which no character is a command."""
-    printable = "".join(character if character.isprintable() else " " for character in name)
-    pieces = re.split(f"([{re.escape(''.join(SPECIAL))}])", printable)
+    pieces = re.split(f"([{re.escape(''.join(SPECIAL))}])", printable(name))
     return "".join(SPECIAL.get(piece) or rf"\text{{{piece}}}" for piece in pieces if piece)
 
 

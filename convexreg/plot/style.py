@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array
+from ..display import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE = "#0072B2"
@@ -16,7 +17,7 @@ GREEN = "#009E73"
 PURPLE = "#CC79A7"
 ORANGE = "#E69F00"
 SKY = "#56B4E9"
-GREY = "#8C8C8C"
+GREY = "#7F7F7F"
 BLACK = "#000000"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 DASHES = ("solid", "dashed", "dashdot", "dotted")
@@ -26,8 +27,16 @@ FEW_ROWS = 200  # up to here, markers have their full size
 RASTER_ROWS = 2_000  # beyond this, markers go into a PDF or an SVG as one image, which keeps the file small
 LONGEST_NAME = 40  # characters; a longer label would squeeze the plot
 LEGEND_COLUMNS = 4
+LEGEND_STYLE: dict[str, Any] = {
+    "loc": "upper center",
+    "frameon": False,
+    "fontsize": "small",
+    "columnspacing": 1.0,
+    "handlelength": 1.6,
+    "handletextpad": 0.4,
+}
 LARGEST_LEGEND = 0.4  # of the axes' height: the most that is cleared for a legend
-LOG_RATIO = 50  # positive values that span more than this factor get a logarithmic axis
+LOG_RATIO = 50  # positive values that span less than this factor never get a logarithmic axis
 
 
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -41,7 +50,7 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
 
 def plain(name: Any) -> str:
     """A user's name as a label: ``$`` starts no formula, and a leading ``_`` does not drop it from a key."""
-    text = " ".join(str(name).split())
+    text = printable(str(name))
     if len(text) > LONGEST_NAME:
         text = text[: LONGEST_NAME - 1] + "…"
     if text.startswith("_"):
@@ -70,7 +79,7 @@ def dots(ax: Axes, x: Array, y: Array, crowd: int | None = None, size: float = 5
     """A marker a row, sized for a plot that holds ``crowd`` rows in all."""
     crowd = len(x) if crowd is None else crowd
     scale = thinning(crowd)
-    defaults = {
+    defaults: dict[str, Any] = {
         "color": GREY,
         "marker": "o",
         "markersize": size * scale,
@@ -81,25 +90,30 @@ def dots(ax: Axes, x: Array, y: Array, crowd: int | None = None, size: float = 5
     ax.plot(x, y, linestyle="none", **(defaults | style))
 
 
-def spans_decades(values: Any) -> bool:
-    """Whether the values read better on a logarithmic axis."""
-    return bool(np.min(values) > 0 and np.max(values) > LOG_RATIO * np.min(values))
+def spans_decades(values: Array) -> bool:
+    """Whether the values lie more evenly on a logarithmic axis."""
+    low = values.min()
+    high = values.max()
+    return bool(low > 0 and high > LOG_RATIO * low and np.median(values) < high / 4)
 
 
 def legend(ax: Axes) -> None:
     """A legend along the top, in room that is cleared for it, so that it hides no data."""
     frame = ax.get_window_extent()
     for n_columns in range(LEGEND_COLUMNS, 0, -1):
-        box = ax.legend(
-            loc="upper center", ncols=n_columns, frameon=False, fontsize="small", columnspacing=1.2
-        )
+        box = ax.legend(ncols=n_columns, **LEGEND_STYLE)
         extent = box.get_window_extent()
         if extent.width < frame.width:
             break
     for handle in box.get_lines():  # a crowd's faint specks cannot be told apart in a key
         handle.set(alpha=1.0, markersize=max(handle.get_markersize(), 5.0))
-    if ax.get_autoscaley_on():
-        ax.autoscale_view()
-        share = min((frame.y1 - extent.y0) / frame.height, LARGEST_LEGEND)
-        to_data = ax.transAxes + ax.transData.inverted()
-        ax.set_ylim(top=to_data.transform((0.0, 1 / (1 - share)))[1], auto=None)
+    _clear_top(ax, min((frame.y1 - extent.y0) / frame.height, LARGEST_LEGEND))
+
+
+def _clear_top(ax: Axes, share: float) -> None:
+    """Keep a share of the height empty. The room counts as data, so it lasts when the user draws more."""
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform([ax.get_ylim()[0], ax.dataLim.y1])
+    top = scale.inverted().transform([low + (high - low) / (1 - share)])[0]
+    ax.update_datalim([(0.0, top)], updatex=False)
+    ax.autoscale_view()
