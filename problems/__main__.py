@@ -1,6 +1,7 @@
 """Solve the worked problems, compare them with their known answers, and save their figures."""
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -59,4 +60,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # redirected output on Windows would have no Greek letters
     raise SystemExit(main())
