@@ -131,7 +131,7 @@ def _curve_cost(model, residual, w, weight, level):
 
 
 def by_hand(model, X, y, sample_weight=None, constraints=lambda w, b, fitted: []):
-    """The optimal value of the model's problem as a user would write it, from Clarabel. For data near unit size."""
+    """Clarabel's optimum of the model's problem as a user would write it. For data near unit size."""
     Phi = features(model, X, sample_weight)
     weight = weights(y, sample_weight)
     cost, rules, below = 0, [], None

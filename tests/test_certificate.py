@@ -92,7 +92,7 @@ def test_verify_rejects_changed_attributes(model):
 @pytest.mark.parametrize("scale", [1.0, np.array([1e-3, 1, 1e4])], ids=["scaled", "raw"])
 @each([cr.LeastSquares(), cr.Lasso(0.05), cr.SVR(), cr.SVR(kernel="linear"), cr.Quantile(), cr.Huber(0.5)])
 def test_verify_rejects_the_optimum_of_other_targets(model, scale, n):
-    """The model is consistent in itself and claims a passing certificate, so only the data can give it away."""
+    """The model is consistent in itself and claims to be certified, so only the data can give it away."""
     inputs, target = sample(n)
     model = fitted(model, inputs * scale, target)
     model._rows.data.y[:] += 0.02 * np.sin(np.arange(n))

@@ -195,6 +195,7 @@ def test_constraints_that_leave_one_point_are_feasible():
         (cr.Ridge(), lambda v: {"hole": v["age"] <= np.nan}, ValueError, "'hole'.*NaN"),
         (cr.Ridge(), lambda v: {"typo": v["agee"] <= 1}, ValueError, "'agee'.*'dose', 'age', 'mass'"),
         (cr.Ridge(), lambda v: {"narrow": v.predict([[1, 2]]) <= 1}, ValueError, "2 columns.*3 inputs"),
+        (cr.Ridge(), lambda v: {"unset": v.coef <= cp.Parameter()}, ValueError, "'unset'.*value"),
         (cr.Ridge(), [rules, rules], ValueError, "named 'budget'"),
         (cr.Ridge(), "positive", TypeError, "cr.constraints"),
         (cr.Ridge(), [NonNegative], TypeError, "cr.constraints"),
@@ -205,3 +206,35 @@ def test_constraints_that_leave_one_point_are_feasible():
 def test_unusable_constraints_are_named(model, constraints, error, message):
     with pytest.raises(error, match=message):
         fitted(model, X, y, constraints=constraints)
+
+
+@pytest.mark.parametrize("unit", [1e6, 1e9])
+@each([cr.LeastSquares(), cr.Lasso(), cr.Quantile()])
+def test_a_cone_holds_in_its_own_units_however_large_y_is(model, unit):
+    inputs, target = sample()
+    model = fitted(model, inputs, unit * target, constraints=lambda v: {"ball": cp.norm(v.coef) <= 1})
+    assert np.linalg.norm(model.coef_) <= 1 + 1e-6
+
+
+AWKWARD = {
+    "named like a variable": lambda v: {"w": v.coef <= 1, "b": v.coef[1] >= 0},
+    "named like a built-in constraint": lambda v: {"upper_tube": v.coef <= 1, "self": v.coef[1] >= 0},
+    "infinite bounds": [Bounds([-np.inf, 0, -np.inf], [1, np.inf, np.inf])],
+    "a helper variable": lambda v: {
+        "a": v.coef <= (top := cp.Variable(3)),
+        "b": top <= 1,
+        "c": v.coef[1] >= 0,
+    },
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+@each([cr.LeastSquares(), cr.SVR(kernel="linear")])
+def test_awkward_constraints_reach_the_views(model, case):
+    model = fitted(model, *sample(), constraints=AWKWARD[case])
+    assert_allclose(model.coef_.ravel()[:2], [1, 0], atol=1e-8)
+    primal = model.primal()
+    assert_allclose(primal.variables["w"].value, model.coef_.ravel(), atol=1e-12)
+    assert primal.problem.objective.value == pytest.approx(model.certificate_.primal_objective)
+    assert max(np.max(constraint.violation()) for constraint in primal.problem.constraints) < 1e-8
+    assert model.verify().ok

@@ -175,3 +175,9 @@ def test_large_sparse_input_is_never_made_dense(model, shape):
         tracemalloc.stop()
     assert model.certificate_.ok
     assert peak < 8 * shape[0] * shape[1] / 2
+
+
+def test_reordered_columns_are_refused_when_their_labels_are_numbers():
+    numbered = frame.set_axis([2021, 2022, 2023], axis=1)
+    with pytest.raises(ValueError, match="order"):
+        cr.Ridge().fit(numbered, target).predict(numbered[[2022, 2021, 2023]])

@@ -123,3 +123,24 @@ def test_a_nonlinear_model_of_several_inputs_needs_points():
 def test_an_unusable_shape_is_explained(shape, message):
     with pytest.raises(ValueError, match=message):
         cr.SVR(constraints=[shape]).fit(*sample(d=1))
+
+
+@pytest.mark.parametrize("shape", ["convex", "concave"])
+@each([cr.LeastSquares(), cr.Huber(), cr.Quantile([0.2, 0.8])])
+def test_the_curvature_of_a_broken_line(model, shape):
+    constraint, breach = SHAPES[shape]
+    basis = [SplineTransformer(degree=1, n_knots=6, include_bias=False)]
+    curves = fitted(model, X, y, basis=basis, constraints=[constraint]).predict(GRID).reshape(len(GRID), -1)
+    assert max(map(breach, curves.T)) <= TOLERANCE
+
+
+@pytest.mark.parametrize("n", [10, 400])
+@pytest.mark.parametrize("shape", ["increasing", "decreasing", "convex", "concave"])
+@each([cr.SVR(), cr.NuSVR()])
+def test_default_kernel_models_take_every_shape(model, shape, n):
+    constraint, breach = SHAPES[shape]
+    inputs = np.linspace(X.min(), X.max(), n)[:, None]
+    target = np.sin(0.6 * inputs[:, 0]) + 0.1 * np.random.default_rng(0).normal(size=n)
+    assert (
+        breach(fitted(model, inputs, target, constraints=[constraint]).predict(GRID)) <= 1e-6 * target.std()
+    )
