@@ -162,6 +162,12 @@ class Problem:
         return size
 
     @cached_property
+    def theta_reach(self) -> Array:
+        """How large each entry of θ can get before its column, or its penalty, outweighs the data."""
+        objective = len(self.y) * self.box_scale * self.spread
+        return 1 / np.maximum(self.column_size / self.spread, np.sqrt(self.ridge / objective))
+
+    @cached_property
     def mean_diagonal(self) -> float:
         """The size of the entries of K."""
         return float(self.gram.diagonal.sum() / len(self.y)) if self.gram is not None else 0.0
@@ -194,4 +200,8 @@ class Problem:
             return []
         ends = [0, *np.cumsum(U.sum(axis=0), dtype=int).tolist()]
         runs = [slice(*pair) for pair in pairwise(ends)]
-        return runs if ends[-1] == len(U) and all(U[run, k].all() for k, run in enumerate(runs)) else []
+        return (
+            runs
+            if ends[-1] == len(U) and all(U[run, k].all() and U[run, k].any() for k, run in enumerate(runs))
+            else []
+        )

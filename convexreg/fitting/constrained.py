@@ -115,8 +115,8 @@ class Constrained:
         equality = np.repeat(
             [isinstance(item.constraint, cp.constraints.Equality) for item in named], sizes
         ).astype(bool)
-        # Rows about as long as those of the data, by a power of two so that no digit changes.
-        length = np.ldexp(1.0, np.frexp(np.linalg.norm(G / problem.column_size, axis=1))[1])
+        # Rows that vary about as much as those of the data, scaled by a power of two so that no digit changes.
+        length = np.ldexp(1.0, np.frexp(np.linalg.norm(G * problem.theta_reach, axis=1) / problem.spread)[1])
         real = (h > -np.inf) & (G.any(axis=1) | (h > 0) | equality & (h != 0))  # the others always hold
         if np.isinf(h[real]).any():
             raise ValueError("A constraint has an infinite constant that no model can meet.")
@@ -160,7 +160,7 @@ class Constrained:
         if self.custom is None:
             point = problem.snapped(point)
         if named:
-            self.prices = self._solver_prices(named, point.theta, problem.spread / problem.column_size)
+            self.prices = self._solver_prices(named, point.theta, problem.theta_reach)
         return Solved(
             point if basis is None else Solution(point.beta, basis @ point.theta), certificate, solver
         )

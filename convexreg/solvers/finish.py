@@ -14,60 +14,75 @@ from .run import Run
 
 PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the finish
 OVERSHOOT = 1e7  # the proximal term keeps steps within this many multiplier sizes, so bends keep nine digits
-PATIENCE = 4  # rounds without progress after which rounding is taken to have the last word
+DRIFT = 1e-8  # the relative imbalance that one round may add; the next round takes it out
+FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that added more is tried again
+PATIENCE = 6  # rounds without progress after which rounding is taken to have the last word
 MAX_ROUNDS = 200
 MIN_NEWCOMERS = 24  # rows that may join in one round, or as many as are already free
 DUST = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
+
+
+class _State:
+    """A point, and how far it is from the KKT conditions. A ``violation`` of 1 is as good as none."""
+
+    def __init__(self, problem: Problem, point: Solution, precision: float) -> None:
+        lower, upper = problem.edges(point.beta)
+        self.free = lower == upper
+        self.point = point = point if self.free.any() else with_central_intercepts(problem, point)
+        residual = problem.residual(point)
+        self.pull = residual - np.minimum(np.maximum(residual, lower), upper)
+        self.worst_pull = np.abs(self.pull).max()
+        self.imbalance = problem.imbalance(point)
+        self.scale = problem.multiplier_scale(point.beta)
+        self.noise = max(precision * problem.spread, problem.rounding(point))
+        total = np.abs(point.beta).sum() or self.scale
+        self.unbalanced = np.abs(self.imbalance / problem.column_size).max(initial=0.0) / total
+        self.violation = max(self.worst_pull / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
 
 
 def finish(
     problem: Problem, start: Solution, precision: float = PRECISION, run: Run | None = None
 ) -> Solution:
     """Make a nearly optimal point exact. With ``run``, the rounds count as its iterations."""
-    point = Solution(start.beta.copy(), start.theta.copy())
+    state = best = _State(problem, start, precision)
     systems = _Systems(problem)
-    least_violation, stalled, last_rows, last_violation = np.inf, 0, np.empty(0, int), np.inf
+    stalled, damping, slow = 0, 0.0, False
     for _ in range(run.allowance(MAX_ROUNDS) if run else MAX_ROUNDS):
-        residual, imbalance = problem.residual(point), problem.imbalance(point)
-        lower, upper = problem.edges(point.beta)
-        free = lower == upper
-        if not free.any():
-            point = with_central_intercepts(problem, point)
-            residual = problem.residual(point)
-        pull = residual - np.minimum(np.maximum(residual, lower), upper)
-        size, scale = np.abs(pull), problem.multiplier_scale(point.beta)
-        noise = max(precision * problem.spread, problem.rounding(point))
-        unbalanced = np.abs(imbalance / problem.column_size).max(initial=0.0) / (
-            np.abs(point.beta).sum() or scale
-        )
-        violation = max(size.max() / noise, unbalanced / max(precision / 100, 4 * EPS))
-        if not violation > 1:
+        if not state.violation > 1 or stalled >= PATIENCE:
             break
-
-        rows = _working_rows(free, size, noise, len(free) if problem.gram else 2 * len(imbalance))
-        slow = len(rows) == len(last_rows) and violation > 0.1 * last_violation and (rows == last_rows).all()
-        proximal = max(size.max(), noise) / (OVERSHOOT * scale)
-        solve = systems.on(rows, proximal, problem.spread / scale, afresh=slow)
-        before = point.beta[rows]
-        floor, ceiling = _segment(problem, rows, before, pull[rows])
-        after, d_theta = _walk(solve, before, floor, ceiling, pull[rows], imbalance)
-        if not np.isfinite(after.sum() + d_theta.sum()):
-            break
-        after = np.where(after - floor <= DUST * np.minimum(scale, ceiling - floor), floor, after)
-        after = np.where(ceiling - after <= DUST * np.minimum(scale, ceiling - floor), ceiling, after)
-        point.beta[rows] = after
-        point.theta[:] += d_theta
-
-        gained = (
-            pull[rows].dot(after - before) > 100 * noise * np.abs(after - before).sum() + noise * scale / 1e3
-        )
-        stalled = 0 if gained or violation < 0.5 * least_violation else stalled + 1
-        least_violation, last_rows, last_violation = min(least_violation, violation), rows, violation
         if run:
             run.n_iter += 1
-        if stalled >= PATIENCE:
-            break
-    return point
+        point, gained = _round(problem, state, systems, damping, afresh=slow)
+        after = _State(problem, point, precision)
+        if not after.unbalanced <= max(state.unbalanced, DRIFT):  # the solves were too coarse for the walk
+            damping, slow, stalled = max(100 * damping, FIRST_DAMPING), True, stalled + 1
+            continue
+        slow = after.violation > 0.1 * state.violation and np.array_equal(after.free, state.free)
+        stalled = 0 if gained or after.violation < 0.5 * best.violation else stalled + 1
+        state, damping = after, damping / 10
+        best = min(best, state, key=lambda candidate: candidate.violation)
+    return best.point if stalled >= PATIENCE else state.point
+
+
+def _round(
+    problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool
+) -> tuple[Solution, bool]:
+    """The next point, and whether the way there gained more than rounding could explain."""
+    rank = len(state.free) if problem.gram else 2 * len(state.imbalance)
+    rows = _working_rows(state.free, np.abs(state.pull), state.noise, rank)
+    before, pull = state.point.beta[rows], state.pull[rows]
+    stiffness = problem.spread / state.scale
+    proximal = max(max(state.worst_pull, state.noise) / (OVERSHOOT * state.scale), damping * stiffness)
+    floor, ceiling = _segment(problem, rows, before, pull)
+    solve = systems.on(rows, proximal, stiffness, afresh)
+    after, d_theta = _walk(solve, before, floor, ceiling, pull, state.imbalance)
+
+    dust = DUST * np.minimum(state.scale, ceiling - floor)
+    beta = state.point.beta.copy()
+    beta[rows] = np.where(after - floor <= dust, floor, np.where(ceiling - after <= dust, ceiling, after))
+    change = after - before
+    gained = pull.dot(change) > state.noise * (100 * np.abs(change).sum() + state.scale / 1e3)
+    return Solution(beta, state.point.theta + d_theta), gained
 
 
 def with_central_intercepts(problem: Problem, point: Solution) -> Solution:

@@ -15,7 +15,8 @@ from .run import Run
 
 MAX_ITERATIONS = 100
 TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and their multipliers positive
-PATIENCE = 8  # iterations without halving the error
+PATIENCE = 20  # iterations without a gain of 30%
+CONSTRAINT_START = 10  # a constraint holds back many rows, so its multiplier starts well above theirs
 SIDES = np.array([[1.0], [-1.0]])  # a variable's rise widens its lower slack and narrows its upper one
 
 
@@ -51,11 +52,13 @@ def interior_point(
     equality = ~finite.any(axis=0)[: pieces.n] & (problem.q == 0)
     unbounded = np.where(finite.any(axis=0), 0.0, 1e-12 * stiffness)
 
-    x = _centre(pieces.bounds, scale)
+    x = _centre(pieces.bounds, scale * CONSTRAINT_START)
     slack = np.where(finite, SIDES * (x - pieces.bounds), 1.0)
     point = Solution(pieces.to_rows(x), np.zeros(len(problem.ridge)) if guess is None else guess)
     gain = pieces.from_rows(problem.y - problem.A.dot(point.theta)) - pieces.cost
-    price = (np.maximum(-SIDES * gain, 0.0) + (np.median(np.abs(gain)) or problem.spread)) * finite
+    typical_gain = max(np.median(np.abs(gain)), (1.0 if guess is None else 1e-3) * problem.spread)
+    price = (np.maximum(-SIDES * gain, 0.0) + typical_gain) * finite
+    price *= np.minimum(1.0, scale / slack) if problem.has_constraints else 1.0
     infeasibility, least_error, stalled = 1.0, np.inf, 0
 
     for _ in range(run.allowance(MAX_ITERATIONS)):
@@ -94,6 +97,8 @@ def interior_point(
         second_order = products * u * (1 + u)
         predicted = (1 - length) * total - length**2 * second_order.sum()
         centring = (max(predicted, 0.0) / total) ** 3 * total / n_bounds if total else 0.0
+
+        second_order *= min(1.0, 10 * length)  # a predictor that goes nowhere says little about curvature
 
         # The corrector aims at the central path, and allows for the predictor's curvature.
         wanted = (

@@ -22,6 +22,7 @@ from ..threads import blas_threads
 Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, h) -> (Δβ, Δθ), a column a system
 
 THETA_PROXIMAL = 1e-11  # relative; rounding moves an undetermined coefficient by EPS over this
+HARD_PROXIMAL = 1e-13  # relative; with less, rounding makes the system of dependent rows indefinite
 WORTH_UPDATING = 200  # rows from which bordering an old factor beats factoring again
 
 
@@ -53,7 +54,7 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, st
     normal *= np.outer(stiffness / size, 1 / size)
     rotation, system, proximal = None, normal, 0.0
     if n_hard:
-        equations, proximal = dense(A[hard]) / size, diagonal[hard][0]
+        equations, proximal = dense(A[hard]) / size, max(diagonal[hard][0], HARD_PROXIMAL * stiffness)
         if n_hard > d:
             rotation, equations = qr(equations, mode="economic", check_finite=False)
         system = np.zeros((d + len(equations),) * 2)

@@ -45,7 +45,7 @@ def _best_partner(
         curvature = max(own + diagonal[j] - (row[j] + row[j]), FLAT)
         gain = np.float32(slope * slope / curvature).view(np.int32)
         best = max(best, np.int32((gain & ~INDEX_MASK) | j))
-        steepest = max(steepest, slope.view(np.int32))
+        steepest = max(steepest, np.float32(slope).view(np.int32))
     return best & INDEX_MASK, np.int32(steepest).view(np.float32)
 
 
