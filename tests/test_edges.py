@@ -65,3 +65,10 @@ def test_wide_least_squares_has_the_least_norm(solver):
     assert_allclose(
         model.coef_, np.linalg.pinv(inputs - inputs.mean(axis=0), rtol=1e-12) @ target, atol=1e-12
     )
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 3), (5, 5)], ids=str)
+@each(on_routes([cr.Quantile(), cr.Huber(), cr.ConvexRegressor()]))
+def test_as_many_unknowns_as_rows_interpolate(model, shape):
+    inputs, target = sample(*shape)
+    assert_allclose(fitted(model, inputs, target).predict(inputs), target, atol=1e-8)

@@ -149,3 +149,24 @@ def test_what_cannot_be_solved_is_explained():
         cr.solve(cp.Problem(cp.Minimize(cp.sum(w))))
     with pytest.raises(TypeError, match="formulation"):
         cr.solve(cr.SVR())
+
+
+@pytest.mark.parametrize("name", ["svr_primal", "svr_dual", "nu_svr_dual", "kernel_ridge", "quantile"])
+def test_a_polynomial_kernel_with_zero_weights(name):
+    inputs, target = sample(60)
+    kernel, settings = cr.kernels.Polynomial(3), {"alpha": 1.0} if name == "quantile" else {}
+    formulate = getattr(cr.formulations, name)
+    weighted = formulate(inputs, target, kernel=kernel, sample_weight=np.arange(60) >= 5, **settings)
+    dropped = formulate(inputs[5:], target[5:], kernel=kernel, **settings)
+    assert cr.solve(weighted).value == pytest.approx(cr.solve(dropped).value, rel=1e-8)
+
+
+@pytest.mark.parametrize("offset", [1e6, -1e8])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("name", ["svr_primal", "svr_dual"])
+def test_an_extension_does_not_feel_the_offset_of_y(name, kernel, offset):
+    inputs, target = sample(80)
+    base = getattr(cr.formulations, name)(inputs, target + offset, kernel=kernel, C=0.1)
+    extended = base.subject_to(idle=next(iter(base.variables.values()))[0] <= 100)
+    expected = oracles.objective(cr.SVR(kernel=kernel, C=0.1).fit(inputs, target), inputs, target)
+    assert sign(name) * cr.solve(extended).value == pytest.approx(expected, rel=1e-6)

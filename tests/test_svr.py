@@ -24,19 +24,8 @@ KERNELS = {
     "function": {"kernel": laplacian_kernel},
     "precomputed": {"kernel": "precomputed"},
 }
-SETS = [
-    "abalone",
-    "cadata",
-    "cpusmall",
-    "energy",
-    "kin8nm",
-    "power_plant",
-    "protein",
-    "space_ga",
-    "tecator",
-    "wine_white",
-    "yacht",
-]
+SETS = ["abalone", "cadata", "cpusmall", "energy", "kin8nm", "power_plant"]
+SETS += ["protein", "space_ga", "tecator", "wine_white", "yacht"]
 
 
 @both_routes
