@@ -91,3 +91,10 @@ def test_verify_raises_no_false_alarm(case):
 def test_values_whose_squares_overflow_are_named(model, x_unit, y_unit, culprit):
     with pytest.raises((ValueError, cr.ConvergenceError), match=culprit):
         fitted(model, X * x_unit, y * y_unit)
+
+
+def test_a_kernel_with_no_positive_eigenvalue_gives_a_constant():
+    with pytest.warns(cr.IndefiniteKernelWarning):
+        model = cr.SVR(kernel="precomputed", epsilon=0.0).fit(-np.eye(len(y)), y)
+    assert_allclose(model.predict(np.eye(len(y))), np.median(y))
+    assert model.verify().ok

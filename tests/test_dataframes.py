@@ -181,3 +181,23 @@ def test_reordered_columns_are_refused_when_their_labels_are_numbers():
     numbered = frame.set_axis([2021, 2022, 2023], axis=1)
     with pytest.raises(ValueError, match="order"):
         cr.Ridge().fit(numbered, target).predict(numbered[[2022, 2021, 2023]])
+
+
+@each(
+    [
+        cr.Ridge(),
+        cr.Lasso(0.1),
+        cr.ElasticNet(l1_ratio=0),
+        cr.Huber(),
+        cr.Quantile(0.2),
+        cr.SVR(kernel="linear"),
+    ]
+)
+def test_wide_sparse_rows_with_many_empty_columns(model):
+    inputs, values = sparse_sample(40, 3000, 3)
+    model = fitted(model, inputs, values)
+    used = inputs[:, np.unique(inputs.indices)].toarray()
+    best = oracles.by_hand(model, used, values)
+    assert oracles.objective(model, inputs, values) == pytest.approx(best, rel=1e-7, abs=1e-8)
+    report = model.verify()
+    assert report.ok, report
