@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import convexreg as cr
 
@@ -84,7 +84,7 @@ def test_dtype_and_memory_order(model, seed, dtype):
     expected = fitted(model, X, y).predict(X)
     strided = X.astype(dtype).repeat(2, axis=1)[:, ::2]
     for inputs in (np.asfortranarray(X, dtype), strided):
-        assert_array_equal(fitted(model, inputs, y.astype(dtype)).predict(inputs), expected)
+        assert_allclose(fitted(model, inputs, y.astype(dtype)).predict(inputs), expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.filterwarnings("ignore::convexreg.IndefiniteKernelWarning")

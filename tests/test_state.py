@@ -142,3 +142,40 @@ def test_ctrl_c_stops_every_route_even_after_fits_in_threads():
     reports = [line.split() for line in run_python(code).stdout.splitlines()]
     assert [half_fitted for _, half_fitted in reports] == ["False", "False"]
     assert max(float(delay) for delay, _ in reports) < 2
+
+
+def _change_one_cell(values):
+    values[777, 3] += 1e-3
+
+
+def _swap_two_rows(values):
+    values[[0, 500]] = values[[500, 0]]
+
+
+def _negate_a_column(values):
+    values[:, 0] *= -1
+
+
+@pytest.mark.parametrize("change", [_change_one_cell, _swap_two_rows, _negate_a_column])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_change_to_an_x_too_large_to_copy_is_noticed(change, order):
+    inputs, target = sample(102_100, 20)
+    inputs = np.array(inputs, order=order)
+    new = inputs[:5].copy()
+    model = cr.LeastSquares().fit(inputs, target)
+    before = model.predict(new)
+    change(inputs)
+    assert_array_equal(model.predict(new), before)
+    for question in (model.kkt_table, model.verify, model.design_matrix, lambda: model.multipliers_):
+        with pytest.raises(ValueError, match="changed after the fit"):
+            question()
+
+
+@each([cr.SVR(), cr.KernelRidge(kernel="rbf"), cr.KernelRidge(kernel="poly"), cr.Quantile(kernel="rbf")])
+def test_a_kernel_model_does_not_predict_from_the_users_large_x(model):
+    inputs, target = sample(210, 10_000)
+    new = inputs[:5].copy()
+    model = fitted(model, inputs, target)
+    before = model.predict(new)
+    inputs[:] = 0.0
+    assert_array_equal(model.predict(new), before)
