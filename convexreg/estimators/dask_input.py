@@ -1,24 +1,154 @@
 """Dask arrays and DataFrames, a block of rows at a time. Dask is imported only when it is given."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+import pandas as pd
 
-def is_dask(values: Any) -> bool:
-    """Whether this is a Dask collection."""
-    return hasattr(values, "__dask_graph__")
+from ..arrays import Array
+
+FAN_IN = 8  # results merged by one task
+
+
+def is_dask(*arguments: Any) -> bool:
+    """Whether any argument is a Dask collection."""
+    return any(hasattr(values, "__dask_graph__") for values in arguments)
+
+
+def _is_table(values: Any) -> bool:
+    return hasattr(values, "map_partitions")
+
+
+def _in_row_blocks(values: Any) -> Any:
+    """A collection in which each block holds whole rows."""
+    return values if _is_table(values) else values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+
+
+def _blocks(values: Any) -> tuple[list[Any], list[Any]]:
+    """The blocks of rows as delayed values, and their lengths, which are delayed too if Dask does not know them."""
+    from dask import delayed
+
+    if not is_dask(values):
+        values = values if hasattr(values, "shape") else np.asarray(values)
+        return [delayed(values, traverse=False)], [values.shape[0]]
+    # Left unoptimised, the graphs of X and y share their common tasks, such as reading a file or shuffling.
+    blocks = _in_row_blocks(values).to_delayed(optimize_graph=False)
+    if not _is_table(values):
+        blocks = list(blocks.ravel())
+        if not np.isnan(values.shape[0]):
+            return blocks, list(values.chunks[0])
+    return blocks, [delayed(_length)(block) for block in blocks]
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _joined(spans: list[tuple[int, int]], *blocks: Any) -> Any:
+    """The given range of each block, one below another."""
+    pieces = [getattr(block, "iloc", block)[a:z] for block, (a, z) in zip(blocks, spans, strict=True)]
+    if len(pieces) == 1:
+        return pieces[0]
+    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)
+
+
+def _rows_between(blocks: list[Any], ends: Array, start: int, stop: int) -> Any:
+    """Delayed rows start:stop of a collection whose k-th block is the rows ends[k]:ends[k + 1]."""
+    from dask import delayed
+
+    chosen = range(np.searchsorted(ends, start, "right") - 1, np.searchsorted(ends, stop, "left"))
+    spans = [(int(max(start - ends[k], 0)), int(stop - ends[k])) for k in chosen]
+    return delayed(partial(_joined, spans))(*(blocks[k] for k in chosen))
+
+
+def _on_part(function: Callable[..., Any], start: int, weight_for_all: Any, **part: Any) -> Any:
+    """Call the function on X, y and the weights of one part, and say which part an error is about."""
+    indexed = [(name, values.index) for name, values in part.items() if hasattr(values, "iloc")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise ValueError(
+                f"{indexed[0][0]} and {name} have different index labels in the part that starts at row "
+                f"{start:,}. Take them from one DataFrame, or pass {name}.values to pair them by position."
+            )
+    try:
+        return function(part["X"], part["y"], part.get("sample_weight", weight_for_all))
+    except ValueError as error:
+        error.add_note(f"This is in the part of the Dask data that starts at row {start:,}.")
+        raise
+
+
+@dataclass(frozen=True)
+class Parts:
+    """X, y and the weights, cut alike where X is cut, with no empty part. Nothing is collected but lengths."""
+
+    parts: dict[int, dict[str, Any]]  # by first row, then by argument
+    weight_for_all: Any
+
+    @classmethod
+    def of(cls, X: Any, y: Any, weight: Any) -> "Parts":
+        """Line the arguments up by position. Any of them may be in memory."""
+        from dask import compute
+
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        by_row = weight is not None and not np.isscalar(weight)
+        given = {"X": X, "y": y, "sample_weight": weight} if by_row else {"X": X, "y": y}
+        found = {name: _blocks(values) for name, values in given.items()}
+        (lengths,) = compute({name: lengths for name, (_, lengths) in found.items()})
+        ends = {name: np.cumsum([0, *lengths[name]]) for name in given}
+        for name in given:
+            if ends[name][-1] != ends["X"][-1]:
+                raise ValueError(
+                    f"X and {name} have inconsistent numbers of samples: "
+                    f"{ends['X'][-1]:,} and {ends[name][-1]:,} rows."
+                )
+        if not ends["X"][-1]:
+            raise ValueError("X has no rows. At least one is required.")
+        cuts = np.unique(ends["X"]).tolist()
+        parts = {
+            start: {name: _rows_between(found[name][0], ends[name], start, stop) for name in given}
+            for start, stop in zip(cuts[:-1], cuts[1:], strict=True)
+        }
+        return cls(parts, None if by_row else weight)
+
+    def _task(self, function: Callable[..., Any], start: int) -> Any:
+        from dask import delayed
+
+        return delayed(partial(_on_part, function, start, self.weight_for_all))(**self.parts[start])
+
+    def first(self, function: Callable[..., Any]) -> Any:
+        """``function(X, y, weight)`` of the first part, computed where that part is."""
+        return self._task(function, 0).compute()
+
+    def merged(self, function: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
+        """``function(X, y, weight)`` of every part, merged in a tree. Only the root is collected."""
+        from dask import delayed
+
+        tasks = [self._task(function, start) for start in self.parts]
+        while len(tasks) > 1:
+            tasks = [
+                delayed(partial(reduce, merge))(tasks[k : k + FAN_IN]) for k in range(0, len(tasks), FAN_IN)
+            ]
+        return tasks[0].compute()
 
 
 def template(X: Any) -> Any:
-    """A few rows in memory with the columns of X."""
-    raise NotImplementedError
+    """A row of zeros in memory, with the columns of X."""
+    zeros = np.zeros((1, len(X.columns)) if hasattr(X, "columns") else (1, *X.shape[1:]))
+    return pd.DataFrame(zeros, columns=X.columns) if hasattr(X, "columns") else zeros
 
 
-def reduce_parts(
-    function: Callable[..., Any], merge: Callable[[Any, Any], Any], X: Any, y: Any, weight: Any
-) -> Any:
-    raise NotImplementedError
+def _values(function: Callable[[Any], Array], block: Any) -> Any:
+    values = function(block) if block.shape[0] else np.zeros(0)
+    return pd.Series(values, block.index, name="prediction") if hasattr(block, "iloc") else values
 
 
-def map_parts(function: Callable[[Any], Any], X: Any) -> Any:
-    raise NotImplementedError
+def map_rows(function: Callable[[Any], Array], X: Any) -> Any:
+    """A number for each row, lazily: a Dask Series on a DataFrame's index, and otherwise a Dask array."""
+    if _is_table(X):
+        return X.map_partitions(partial(_values, function), meta=("prediction", float))
+    columns = list(range(1, X.ndim))
+    return _in_row_blocks(X).map_blocks(partial(_values, function), drop_axis=columns, meta=np.zeros(0))

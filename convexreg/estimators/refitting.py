@@ -98,7 +98,7 @@ class Refitting(Model):
         """
         fitted, twin = self._fitted, self._as_fitted()
         with _refitting():
-            return influence.leave_one_out(fitted, twin._refit, standard=twin._custom() is None)
+            return influence.leave_one_out(fitted, twin._refit, own_loss=twin._custom() is not None)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """An interval for a new observation at each row of X, as the columns ``lower`` and ``upper``.

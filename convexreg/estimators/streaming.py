@@ -1,5 +1,6 @@
 """Squared-loss linear models on rows that are never all in memory: in parts, or as Dask collections."""
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,50 +17,54 @@ from ..threads import own_threads
 from . import dask_input
 from .regressor import Regressor
 
+NOTE = "This rests on the merged factor of the rows, which are no longer at hand."
+NO_WEIGHT = "Every sample_weight is zero. At least one weight must be positive."
 
-def digest_of(data: Data, features: Features, intercept: bool) -> Digest | None:
+
+def _digest_of(data: Data, features: Features, intercept: bool) -> Digest | None:
     """All that a squared loss needs of these rows, or None if none has weight."""
     active = data if data.kept is None else data.take(data.kept)
     if not len(active.y):
         return None
-    training = Training(active, FeatureDesign(features, features(active.X)), intercept)
-    return Digest(training.squares.factor, Domain.of(active))
+    with own_threads:
+        training = Training(active, FeatureDesign(features, features(active.X)), intercept)
+        return Digest(training.squares.factor, Domain.of(active))
 
 
-def merge(first: Digest | None, second: Digest | None) -> Digest | None:
-    """The digest of both sets of rows."""
+def _merge(first: Digest | None, second: Digest | None) -> Digest | None:
     return first.merged(second) if first and second else first or second
 
 
-def _digest_of_part(features: Features, intercept: bool, X: Any, y: Any, weight: Any) -> Digest | None:
-    with own_threads:
-        return (
-            digest_of(training_data(X, y, weight, allow_1d=True, allow_no_weight=True), features, intercept)
-            if len(y)
-            else None
-        )
+def _names_of(data: Data) -> Data:
+    """The names of the columns and the target, without any row."""
+    return replace(data.take(np.zeros(0, int)), X=np.zeros((0, data.X.shape[1])), labels=None)
+
+
+def _require_fixed(features: Features) -> None:
+    if not isinstance(features, BasisFeatures):
+        return
+    for label, term in zip(features.basis.labels, features.basis.terms, strict=True):
+        if term.learns_from_data:
+            raise ValueError(
+                f"The basis term {label!r} learns from the data, so it cannot be fitted in parts. Fit it "
+                "first and wrap it in sklearn.frozen.FrozenEstimator, or give a SplineTransformer its knots."
+            )
 
 
 class Streaming(Regressor):
-    """A model whose rows reduce to a d × d factor. Factors merge, so the rows can come in any number of parts."""
+    """A model whose rows reduce to a d × d factor. Factors merge, so the rows can come in many parts."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if not dask_input.is_dask(X):
+        if not dask_input.is_dask(X, y, sample_weight):
             return super().fit(X, y, sample_weight)
         with self._all_or_nothing():
             self._check_parameters()
             self._forget()
-            template = dask_input.template(X)
-            data = replace(
-                training_data(template, np.zeros(len(template)), allow_1d=self.basis is not None),
-                target=str(getattr(y, "name", None) or "y") if data_is_series(y) else "y",
-            )
-            self._note_columns(template, data)
-            features = self._fixed_features(data)
-            digest = dask_input.reduce_parts(
-                partial(_digest_of_part, features, self.fit_intercept), merge, X, y, sample_weight
-            )
-            self._fit_digest(data, features, digest)
+            parts, twin = dask_input.Parts.of(X, y, sample_weight), copy(self)
+            names, features = parts.first(twin._names_and_features)
+            digest = parts.merged(partial(twin._digest_of_part, features), _merge)
+            self._note_columns(dask_input.template(X), names)
+            self._fit_digest(names, features, digest)
         return self
 
     fit.__doc__ = Regressor.fit.__doc__
@@ -67,7 +72,8 @@ class Streaming(Regressor):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The model then equals one fit on all the rows so far, and holds none of them.
 
-        A basis must be fixed: a transformer that learns from the data is refused unless it is frozen.
+        A basis must be fixed: a transformer that learns from the data is refused unless it is frozen. A part
+        that is refused leaves the model as it was.
 
         Examples
         --------
@@ -78,77 +84,87 @@ class Streaming(Regressor):
         """
         with self._all_or_nothing(), own_threads:
             self._check_parameters()
-            started = self.__sklearn_is_fitted__()
-            if started:
-                self._new_rows(X if not hasattr(X, "head") else X.head(1))
-            data = training_data(
-                X, y, sample_weight, allow_1d=self.basis is not None, allow_no_weight=started
-            )
-            if started:
+            data = self._part(X, y, sample_weight)
+            if self.__sklearn_is_fitted__():
+                self._new_rows(X)
                 features, digest = self._so_far()
             else:
-                features, digest = self._fixed_features(data), None
                 self._note_columns(X, data)
-            self._fit_digest(data, features, merge(digest, digest_of(data, features, self.fit_intercept)))
+                features, digest = self._fixed_features(data), None
+            digest = _merge(digest, _digest_of(data, features, self.fit_intercept))
+            self._fit_digest(_names_of(data), features, digest)
         return self
 
     def predict(self, X: Any) -> Array:
         """The fitted function at the rows of X. Dask input gives a lazy Dask result."""
         if not dask_input.is_dask(X):
             return super().predict(X)
-        self._result.predictor(
-            self._new_rows(dask_input.template(X))
-        ) if self.basis is None else self._new_rows(dask_input.template(X))
-        light = object.__new__(type(self))
-        vars(light).update(vars(self))
-        return dask_input.map_parts(light.remove_data().predict, X)
+        light = self._without_rows()
+        light._new_rows(dask_input.template(X))
+        return dask_input.map_rows(light.predict, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². On Dask input, only sums are collected."""
+        if not dask_input.is_dask(X, y, sample_weight):
+            return float(super().score(X, y, sample_weight))
+        digest = dask_input.Parts.of(X, y, sample_weight).merged(
+            self._without_rows()._digest_of_errors, _merge
+        )
+        if digest is None:
+            raise ValueError(NO_WEIGHT)
+        unexplained = np.sum(digest.factor.moved(np.zeros(2)).R[:, 1] ** 2)
+        total = np.sum(digest.factor.R[1:, 2] ** 2)
+        return float(1 - unexplained / total) if total else float(not unexplained)
+
+    def _without_rows(self) -> Self:
+        """A copy that is small enough to send to every worker."""
+        return copy(self).remove_data()
+
+    def _part(self, X: Any, y: Any, weight: Any) -> Data:
+        return training_data(X, y, weight, allow_1d=self.basis is not None, allow_no_weight=True)
+
+    def _names_and_features(self, X: Any, y: Any, weight: Any) -> tuple[Data, Features]:
+        data = self._part(X, y, weight)
+        return _names_of(data), self._fixed_features(data)
+
+    def _digest_of_part(self, features: Features, X: Any, y: Any, weight: Any) -> Digest | None:
+        return _digest_of(self._part(X, y, weight), features, self.fit_intercept)
+
+    def _digest_of_errors(self, X: Any, y: Any, weight: Any) -> Digest | None:
+        """The digest of y beside one column, the residual."""
+        data = self._part(X, y, weight)
+        return _digest_of(replace(data, X=(data.y - self.predict(X))[:, None]), Features(), True)
+
+    def _fixed_features(self, data: Data) -> Features:
+        """The basis, bound to the columns of a first part."""
+        if self.basis is None:
+            return Features()
+        rows = data if data.weight.any() else replace(data, weight=np.ones(len(data.y)))
+        features = self._training(rows).design.explicit().features
+        _require_fixed(features)
+        return features
 
     def _so_far(self) -> tuple[Features, Digest | None]:
         """The features and the digest of the rows that the model has seen."""
         features, before = self._result.features or Features(), self._fitted_with
         _require_fixed(features)
-        centred = getattr(features, "centred", False)
-        if (
-            before["fit_intercept"] != self.fit_intercept
-            or before["basis"] is not self.basis
-            and repr(before["basis"]) != repr(self.basis)
-            or centred
-            and self._penalises_coefficients()
-        ):
+        same_basis = before["basis"] is self.basis or repr(before["basis"]) == repr(self.basis)
+        newly_penalised = getattr(features, "centred", False) and self._penalises_coefficients()
+        if before["fit_intercept"] != self.fit_intercept or not same_basis or newly_penalised:
             raise ValueError(
-                "basis, fit_intercept or a zero penalty changed since the last part. Start again with a new model."
+                "basis, fit_intercept or a penalty of zero has changed since the last part, so the parts cannot "
+                "be merged. Start again with a new model."
             )
         if "_digest" in vars(self):
             return features, self._digest
-        return features, digest_of(self._fitted.data, features, self.fit_intercept)
+        return features, _digest_of(self._fitted.data, features, self.fit_intercept)
 
-    def _fixed_features(self, data: Data) -> Features:
-        features = Features() if self.basis is None else self._training(data).design.explicit().features
-        _require_fixed(features)
-        return features
-
-    def _fit_digest(self, data: Data, features: Features, digest: Digest | None) -> None:
+    def _fit_digest(self, names: Data, features: Features, digest: Digest | None) -> None:
         if digest is None:
-            raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
-        names = replace(data.take(np.zeros(0, int)), labels=None)
+            raise ValueError(NO_WEIGHT)
         result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, digest))
-        note = "This rests on the merged factor of the rows, which are no longer at hand."
         vars(self).pop("_rows", None)
         self._adopt(
-            names, replace(result, certificate=replace(result.certificate, note=note)), with_rows=False
+            names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False
         )
         self._digest = digest
-
-
-def data_is_series(y: Any) -> bool:
-    return hasattr(y, "map_partitions")
-
-
-def _require_fixed(features: Features) -> None:
-    if isinstance(features, BasisFeatures):
-        for label, term in zip(features.basis.labels, features.basis.terms, strict=True):
-            if term.learns_from_data:
-                raise ValueError(
-                    f"The basis term {label!r} learns from the data, so it cannot be fitted in parts. Fit it first and "
-                    "wrap it in sklearn.frozen.FrozenEstimator, or give a SplineTransformer its knots."
-                )

@@ -1,164 +1,105 @@
 """Each row's left-out residual and its influence on the predictions, by the cheapest exact method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, lapack, null_space
 
-from ..arrays import Array, dense, squared_norms
-from ..design import FeatureDesign, KernelDesign
+from ..arrays import Array, tiles
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
 from ..fitting.restore import restored
-from ..limits import require_memory
-from ..linalg.inverse import invert
-from ..threads import blas_threads
-from .refits import restricted
+from ..threads import map_threads
+from .leverage import closed_form
+from .refits import is_plain_box, restricted, suits_stored
 
 Refit = Callable[[Training, Fit | None], Fit]  # (rows, start) -> the model's fit to them
 
-FULL_LEVERAGE = 1 - 1e-5  # above this, dividing by 1 − leverage loses too many digits, so the row is refitted
 
-
-@dataclass(frozen=True)
 class _LeftOut:
     """The results so far, for the rows of positive weight. Arrays have a column for each curve."""
 
-    weight: Array
-    fitted_residual: Array
-    residual: Array
-    shift: Array  # Σ weight·(change of the prediction)²
-    pending: Array
+    def __init__(self, fitted: Fitted) -> None:
+        active = fitted.data.weight > 0
+        self.weight = fitted.data.weight[active]
+        self.fitted_residual = fitted.residual[active].reshape(len(self.weight), -1)
+        self.residual = self.fitted_residual.copy()
+        self.shift = np.zeros(self.residual.shape)  # Σ weight·(change of the prediction)²
+        self.pending = np.ones(len(self.weight), bool)
+
+    def settle(self, rows: Array, residual: Array, shift: Array) -> None:
+        """Take the results for ``rows``."""
+        self.residual[rows] = residual.reshape(len(rows), self.residual.shape[1])
+        self.shift[rows] = shift.reshape(len(rows), self.residual.shape[1])
+        self.pending[rows] = False
 
     def record(self, rows: Array, residuals: Array) -> None:
         """Take, for each of ``rows``, the residuals on all rows of the fit without it."""
         residuals = residuals.reshape(len(rows), *self.residual.shape)
-        self.residual[rows] = residuals[np.arange(len(rows)), rows]
-        self.shift[rows] = self.weight @ (residuals - self.fitted_residual) ** 2
-        self.pending[rows] = False
+        shift = np.einsum("j,ijk->ik", self.weight, (residuals - self.fitted_residual) ** 2)
+        self.settle(rows, residuals[np.arange(len(rows)), rows], shift)
 
 
-def leave_one_out(fitted: Fitted, refit: Refit, standard: bool) -> pd.DataFrame:
-    """The table of ``leave_one_out()``. ``standard`` says that the fit's objective is the model's whole loss."""
+def leave_one_out(fitted: Fitted, refit: Refit, own_loss: bool) -> pd.DataFrame:
+    """The table of ``leave_one_out()``. With ``own_loss``, the user wrote the loss, and no shortcut holds."""
     training, fit = restored(fitted), fitted.fit
-    weight, n = training.data.weight, training.n_rows
-    if n < 2:
+    if training.n_rows < 2:
         raise ValueError("Leaving one row out needs at least 2 training rows of positive weight.")
-    residual = fitted.residual[fitted.data.weight > 0].reshape(n, -1)
-    left = _LeftOut(weight, residual, residual.copy(), np.zeros(residual.shape), np.ones(n, bool))
-    leverage = None
-    if standard and np.isinf(fit.objective.loss.hi):
-        leverage = _closed_form(training, fit, left)
-    elif standard and not fit.rules and not _is_repaired(training):
-        _support_vectors(training, fit, left)
+    left, leverage = _LeftOut(fitted), None
+    if np.isinf(fit.objective.loss.hi) and not own_loss:
+        leverage, settled = closed_form(training, fit, left.fitted_residual[:, 0])
+        if settled is not None:
+            left.settle(settled.rows, settled.residual, settled.shift)
+    elif is_plain_box(fit.objective) and not fit.rules and not _is_repaired(training, fit):
+        _skip_rows_inside_tube(fit, left)
+        _from_stored_kernel(training, fit, left)
     for row in left.pending.nonzero()[0]:
-        without = _fit_without(row, fitted, training, refit)
-        left.record(row[None], training.data.y[:, None] - without.predictor(training.data.X).reshape(n, -1))
+        predicted = _fit_without(row, fitted, training, refit).predictor(training.data.X)
+        left.record(row[None], training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
     return _table(fitted, left, leverage)
 
 
-def _is_repaired(training: Training) -> bool:
-    return isinstance(training.design, KernelDesign) and training.design.repair is not None
-
-
-def _fit_without(row: int, fitted: Fitted, training: Training, refit: Refit) -> Fit:
-    others = np.delete(np.arange(training.n_rows), row)
-    if not _is_repaired(training) and not _on_kernel_factor(fitted.fit):
-        return refit(training.take(others), restricted(fitted.fit, others))
-    weight = training.data.weight.copy()  # a repair or a factor of the kernel belongs to all of its rows
-    weight[row] = 0.0
-    data = replace(fitted.data, weight=fitted.data.spread_out(weight))
-    kernel = fitted.fit.kernel or getattr(fitted.fit.features, "kernel", None)
-    return refit(
-        restored(replace(fitted, data=data, fit=replace(fitted.fit, features=None, kernel=kernel))), None
+def _is_repaired(training: Training, fit: Fit) -> bool:
+    """Whether the kernel was repaired, as a matrix or as the features that constraints need."""
+    return (
+        getattr(training.design, "repair", None) is not None or getattr(fit.features, "mix", None) is not None
     )
 
 
-def _on_kernel_factor(fit: Fit) -> bool:
-    return getattr(fit.features, "mix", None) is not None
+def _fit_without(row: int, fitted: Fitted, training: Training, refit: Refit) -> Fit:
+    fit = fitted.fit
+    if not _is_repaired(training, fit):
+        others = np.delete(np.arange(training.n_rows), row)
+        return refit(training.take(others), restricted(fit, others))
+    weight = training.data.weight.copy()  # a repair depends on every row, so it is made again
+    weight[row] = 0.0
+    data = replace(fitted.data, weight=fitted.data.spread_out(weight))
+    on_kernel = replace(fit, features=None, kernel=getattr(fit.features, "kernel", fit.kernel))
+    return refit(restored(replace(fitted, data=data, fit=on_kernel)), None)
 
 
-def _support_vectors(training: Training, fit: Fit, left: _LeftOut) -> None:
-    """A row inside the tube changes nothing by leaving, as long as a free support vector fixes the intercept."""
-    objective = fit.objective
-    if objective.loss.epsilon and fit.beta is not None:
-        size = np.abs(fit.beta)
-        if ((size > 0) & (size < objective.C * left.weight)).any():
-            left.pending[size == 0] = False
+def _skip_rows_inside_tube(fit: Fit, left: _LeftOut) -> None:
+    """Such a row changes nothing by leaving, as long as a free support vector fixes the intercept."""
+    size = np.abs(np.asarray(fit.beta))
+    if fit.objective.loss.epsilon and ((size > 0) & (size < fit.objective.C * left.weight)).any():
+        left.pending[size == 0] = False
 
 
-def _closed_form(training: Training, fit: Fit, left: _LeftOut) -> Array:
-    """Settle the rows whose left-out residual is r / (1 − leverage), and return every row's leverage."""
-    weight, linear = left.weight, not fit.rules and not fit.objective.l1
-    if isinstance(training.design, KernelDesign):
-        remainder, reach = _kernel_hat(training.design, fit.objective.unit / fit.objective.C, weight)
-    elif fit.through_cvxpy:
-        return np.full(len(weight), np.nan)
-    else:
-        root = _hat_root(training, fit)
-        remainder = 1 - weight * squared_norms(root, axis=1)
-        reach = weight**2 * np.einsum("ij,ij->i", root @ (root.T @ (root * weight[:, None])), root)
-    if linear and not _is_repaired(training):
-        exact = (remainder > 1 - FULL_LEVERAGE).nonzero()[0]
-        left.residual[exact, 0] /= remainder[exact]
-        left.shift[exact, 0] = reach[exact] * left.residual[exact, 0] ** 2
-        left.pending[exact] = False
-    return 1 - remainder
+def _from_stored_kernel(training: Training, fit: Fit, left: _LeftOut) -> None:
+    """Refit the pending rows by updating one factor. Those that are not certified stay pending."""
+    rows = left.pending.nonzero()[0]
+    if not suits_stored(training, len(rows)):
+        return
+    from .stored import LeavingOut, Stored  # imports Numba
 
+    leaving = LeavingOut(Stored(training, fit.certificate.tol), fit.objective, np.asarray(fit.beta))
 
-def _kernel_hat(design: KernelDesign, ridge: float, weight: Array) -> tuple[Array, Array]:
-    """1 − Hᵢᵢ and Σⱼ weightⱼ·Hⱼᵢ², for the matrix H that takes targets to kernel ridge predictions."""
-    n = len(weight)
-    require_memory(24 * n**2, f"The inverse of the kernel matrix on {n:,} rows", "Use fewer rows.")
-    system = design.gram.matrix()
-    system.flat[:: n + 1] += ridge / weight
-    with blas_threads(n**3):
-        inverse = np.triu(lapack.dpotri(cho_factor(system.T, overwrite_a=True)[0], overwrite_c=True)[0])
-    remainder = ridge / weight * inverse.diagonal()
-    inverse.flat[:: n + 1] = 0.0
-    inverse *= inverse
-    others = ridge**2 * (inverse @ (1 / weight) + (1 / weight) @ inverse)
-    return remainder, others + weight * (1 - remainder) ** 2
+    def settle(span: slice) -> None:
+        batch = leaving.without_each(rows[span])
+        left.record(rows[span][batch.ok], batch.residual[batch.ok])
 
-
-def _hat_root(training: Training, fit: Fit) -> Array:
-    """Z with H = Z·Zᵀ·diag(weight), where H takes targets to predictions while the same constraints bind."""
-    assert isinstance(training.design, FeatureDesign)
-    factor, matrix = fit.factor or training.squares.factor, training.design.matrix
-    n, d = matrix.shape
-    if fit.objective.l1 and not fit.rules:
-        used = np.flatnonzero(np.asarray(fit.w))
-        part = Training(
-            training.data, FeatureDesign(training.design.features, matrix[:, used]), training.intercept
-        )
-        if not len(used):
-            return np.full((n, int(training.intercept)), training.total_weight**-0.5)
-        factor, matrix, d = part.squares.factor, matrix[:, used], len(used)
-    require_memory(32 * n * d, f"The leverage of {n:,} rows on {d:,} terms", "Use fewer rows or terms.")
-    rows = dense(matrix)
-    if training.intercept:
-        rows = np.column_stack([rows - factor.origin[:-1] - factor.offset[:-1], np.ones(n)])
-    if fit.inverse is not None:
-        root = rows[:, :d] @ fit.inverse.root
-        return np.column_stack([root, rows[:, d:] / factor.weight**0.5])
-    penalty = np.sqrt(fit.objective.l2 / fit.objective.C) * np.eye(d, rows.shape[1])
-    stacked = np.vstack([rows * np.sqrt(training.data.weight)[:, None], penalty])
-    if fit.rules:
-        free = _free_directions(fit)
-        rows, stacked = rows @ free, stacked @ free
-    none = np.zeros(rows.shape[1])
-    return rows @ invert(stacked, none, none).root if len(none) else rows
-
-
-def _free_directions(fit: Fit) -> Array:
-    """A basis of the changes of the coefficients that keep every binding constraint binding."""
-    assert fit.problem is not None and fit.point is not None
-    lower, upper = fit.problem.edges(fit.point.beta)
-    binding = dense(fit.problem.A[(lower == upper) & (fit.problem.q == 0)])
-    size = fit.problem.column_size
-    return (null_space(binding / size) if len(binding) else np.eye(len(size))) / size[:, None]
+    map_threads(settle, tiles(len(rows), training.n_rows), len(rows) * training.n_rows**2)
 
 
 def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:
@@ -175,10 +116,13 @@ def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFra
         return pd.concat(tables, axis=1, names=["quantile", None])
     table = tables[losses[0].hi]
     if leverage is not None:
-        n_parameters = leverage.sum()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            variance = left.weight @ left.fitted_residual[:, 0] ** 2 / (len(leverage) - n_parameters)
-            cooks_distance = left.shift[:, 0] / (n_parameters * variance)
         table["leverage"] = data.spread_out(leverage)
-        table["cooks_distance"] = data.spread_out(cooks_distance)
+        table["cooks_distance"] = data.spread_out(_cooks_distance(left, leverage.sum()))
     return table
+
+
+def _cooks_distance(left: _LeftOut, n_parameters: float) -> Array:
+    """Undefined, and so NaN or infinite, for a model that fits its rows exactly."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = left.weight @ left.fitted_residual[:, 0] ** 2 / (len(left.weight) - n_parameters)
+        return left.shift[:, 0] / (n_parameters * variance)

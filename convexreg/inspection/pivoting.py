@@ -175,10 +175,11 @@ def _sums(beta: Array) -> tuple[float, float]:
 
 
 @helper
-def _without_dust(value: float, floor: float, ceiling: float, dust: float) -> float:
-    if value - floor <= dust:
-        return floor
-    return ceiling if ceiling - value <= dust else value
+def _snapped(value: float, lo: float, hi: float, dust: float) -> float:
+    """The multiplier, put on a bound or on zero if it is within ``dust`` of one."""
+    if min(value - lo, hi - value) <= min(dust, abs(value)):
+        return lo if value - lo < hi - value else hi
+    return 0.0 if abs(value) <= dust else value
 
 
 @compiled
@@ -229,8 +230,10 @@ def pivot(
         m = _walk(R, rows, m, halves, beta, floor, ceiling, -total)
         for k in range(n_moved):
             row = moved[k]
-            beta[row] = _without_dust(beta[row], floor[row], ceiling[row], DUST * size / n)
+            beta[row] = _snapped(beta[row], lo[row], hi[row], DUST * size / n)
             before[k] = beta[row] - before[k]
         subtract_rows(K, moved[:n_moved], before, residual)
         stalled = stalled + 1 if m == n_moved and not count else 0
-    return top, bottom
+    for i in range(n):  # a multiplier that only rounding keeps off its bound must not fix the intercept
+        before[i] = _snapped(beta[i], lo[i], hi[i], 10 * DUST * size)
+    return intercept_range(residual, before, lo, hi, epsilon, least, most)

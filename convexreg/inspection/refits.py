@@ -5,9 +5,32 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
-from ..fitting.records import Fit
+from ..design import KernelDesign
+from ..fitting.records import Fit, Training
+from ..limits import fits_in_memory
 from ..losses import Objective
 from ..problem import Solution
+
+MANY_FITS = 40  # fewer small fits than this do not repay loading the compiled loops
+SMALL_ROWS = 200
+MAX_FEATURE_ROWS = 2000  # with more rows, explicit features are quicker than their kernel matrix
+STORED_BYTES = 40  # for each entry of K: itself, copies in float32, and factors, with room to spare
+
+
+def is_plain_box(objective: Objective) -> bool:
+    """Whether the dual is that of an SVR or of one penalised quantile, which ``stored.Stored`` solves."""
+    one_kinked_loss = len(objective.losses) == 1 and not objective.loss.q
+    return one_kinked_loss and objective.nu is None and objective.l2 > 0
+
+
+def suits_stored(training: Training, n_fits: int) -> bool:
+    """Whether a stored kernel matrix is the quicker way to this many fits, and there is room for it."""
+    n = training.n_rows
+    if not training.intercept or n_fits < MANY_FITS and n <= SMALL_ROWS:
+        return False
+    if n > MAX_FEATURE_ROWS and not isinstance(training.design, KernelDesign):
+        return False
+    return fits_in_memory(STORED_BYTES * n**2)
 
 
 def bounds(objective: Objective) -> tuple[Array, Array]:
@@ -33,10 +56,12 @@ def binding_level(beta: Array | None, weight: Array, objective: Objective) -> fl
 def is_unique(fit: Fit, weight: Array, intercept: bool) -> bool:
     """Whether the optimum is one function, so that every start and every solver arrives at it.
 
-    A piecewise linear loss pins each unpenalised coefficient by one row on a kink of the loss. With fewer such
-    rows the optimum is a range. Kernel models always take the middle of that range.
+    A piecewise linear loss pins each unpenalised coefficient by one row on a kink of the loss. With fewer
+    such rows the optimum is a range. If only the intercept has one, every solver takes its middle.
     """
     if fit.objective.loss.q or fit.w is None or fit.beta is None:
+        return True
+    if is_plain_box(fit.objective) and not fit.rules:
         return True
     lo, hi = bounds(fit.objective)
     beta = fit.beta.reshape(len(weight), -1)

@@ -4,9 +4,9 @@ A grid search and leave-one-out need hundreds of fits that differ a little. They
 together, and whichever does not pass is left to the general solvers. Importing this module imports Numba.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from ..certificate import FEASIBILITY, SAFETY
 from ..design import KernelDesign
 from ..features import Predictor
 from ..fitting.records import Training
+from ..lazy import cached_property
 from ..linalg.loops import gather_block
 from ..losses import Objective
+from ..problem import Solution
 from ..solvers.smo import solve_block
 from .pivoting import DUST, JITTER, intercept_range, pivot, subtract_rows
 
@@ -26,7 +28,8 @@ PIVOT_ROWS = 150  # up to here, pivoting alone is quicker than SMO first
 HANDOVER = 5e-3  # of the targets' spread: the violation at which SMO hands over
 GAIN = 0.1  # a round of SMO brings the violation down to this share
 MARGIN = 0.3  # of the violation: rows further than this from moving sit out the round
-STEPS_PER_ROW = 10
+MOST_ROWS = 0.7
+STEPS_PER_ROW = 10  # in one round, after which the rows are chosen again
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
 
 
@@ -45,15 +48,17 @@ class Box:
         return cls(C * loss.lo, C * loss.hi, loss.epsilon)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
-    """Multipliers with y − Kβ, and the range of intercepts that they leave, which is empty if not optimal."""
+    """Multipliers within their bounds, with y − Kβ. They are optimal once ``top`` is not above ``bottom``."""
 
-    box: Box
     beta: Array
     residual: Array
-    top: float
-    bottom: float
+    lo: Array
+    hi: Array
+    epsilon: float
+    top: float = np.inf  # the least intercept that suits every row
+    bottom: float = -np.inf  # and the greatest
 
 
 @dataclass(frozen=True)
@@ -89,117 +94,105 @@ class Stored:
         w = A[:, :-1].T @ batch.beta.T
         return self.design.features.predictor(w, batch.intercept - centre @ w)
 
+    def solution(self, batch: Batch, k: int) -> Solution:
+        """One fit of the batch in the general solvers' terms."""
+        beta, level = batch.beta[k], batch.intercept[k] - self.offset
+        w = [] if isinstance(self.design, KernelDesign) else self.design.centred[0][:, :-1].T @ beta
+        return Solution(beta, np.append(w, level))
+
     def sweep(self, objectives: Sequence[Objective]) -> Batch:
         """Fit each objective in turn, from the best start that the earlier ones offer."""
         points: list[Point] = []
-        starts = _Starts(self.y, self.weight)
-        R = np.empty(self.K.shape)
+        starts, R = _Starts(self.y, self.weight), np.empty(self.K.shape)
         boxes = [Box.of(objective) for objective in objectives]
         for box in boxes:
             point = starts.answer(box)
             if point is None:
-                point = self._solve(box, *starts.best(box), R)
-                starts.add(point)
+                point = starts.best(box)
+                if len(self.y) > PIVOT_ROWS:
+                    self._approach(point)
+                self.finish(point, *self.factor(point), R)
+                starts.add(box, point)
             points.append(point)
         lo, hi, epsilon = np.array([(box.lo, box.hi, box.epsilon) for box in boxes]).T[:, :, None]
-        return self._certified(points, lo * self.weight, hi * self.weight, epsilon)
-
-    def _solve(self, box: Box, beta: Array, residual: Array, R: Array) -> Point:
-        lo, hi = box.lo * self.weight, box.hi * self.weight
-        if len(beta) > PIVOT_ROWS:
-            before = beta.copy()
-            self._approach(beta, residual.copy(), lo, hi, box.epsilon)
-            moved = (beta != before).nonzero()[0]
-            subtract_rows(self.K, moved, beta[moved] - before[moved], residual)
-        free = self._free_rows(beta, lo, hi)
-        return self._pivot(box, beta, residual, lo, hi, free, self._factor(free), R)
-
-    def without_each(self, rows: Array, objective: Objective, beta: Array) -> Batch:
-        """The fit without each of ``rows``, from the optimal ``beta`` on all rows and the factor that goes with it."""
-        box, n = Box.of(objective), len(beta)
-        lo, hi = np.tile(box.lo * self.weight, (len(rows), 1)), np.tile(box.hi * self.weight, (len(rows), 1))
-        free = self._free_rows(beta, lo[0], hi[0])
-        factor, residual, R = self._factor(free), self.y - self.K @ beta, np.empty((n, n))
-        points = []
-        for k, row in enumerate(rows):
-            lo[k, row] = hi[k, row] = 0.0  # a working row with no room leaves at the first step
-            start = beta.copy()
-            start[row] = 0.0
-            shifted = residual + beta[row] * self.K[row]
-            points.append(self._pivot(box, start, shifted, lo[k], hi[k], free, factor, R))
-        return self._certified(points, lo, hi, np.array(box.epsilon))
+        return self.certified(points, lo * self.weight, hi * self.weight, epsilon)
 
     @cached_property
     def _single(self) -> Array:
         """K in float32, with entries of about 1."""
         return np.multiply(self.K, 1 / self.size, out=np.empty(self.K.shape, np.float32), casting="same_kind")
 
-    def _approach(self, beta: Array, residual: Array, lo: Array, hi: Array, epsilon: float) -> None:
+    def _approach(self, point: Point) -> None:
         """SMO on the rows that are near to moving, until it has cost about what pivoting would from here."""
-        n, work = len(beta), 0.0
-        least, most = np.empty(n), np.empty(n)
+        beta, residual, n, work = point.beta.copy(), point.residual.copy(), len(self.y), 0.0
+        least, most, target = np.empty(n), np.empty(n), HANDOVER * self.spread
         while True:
-            top, bottom = intercept_range(residual, beta, lo, hi, epsilon, least, most)
-            violation, level, n_free = top - bottom, (top + bottom) / 2, np.count_nonzero(least == most)
-            if not violation > HANDOVER * self.spread or work > _pivoting_cost(n, n_free):
-                return
-            rows = (np.maximum(least - level, level - most) > -MARGIN * violation).nonzero()[0]
-            if len(rows) > 0.7 * n:
-                rows, block = np.arange(n), self._single
-            else:
-                block = np.empty((len(rows), len(rows)), np.float32)
-                gather_block(self._single, rows, rows, block)
+            top, bottom = intercept_range(residual, beta, point.lo, point.hi, point.epsilon, least, most)
+            violation, level = top - bottom, (top + bottom) / 2
+            if not violation > target or work > _pivoting_cost(n, np.count_nonzero(least == most)):
+                break
+            rows, block = self._block(np.maximum(least - level, level - most) > -MARGIN * violation)
             after, m = beta[rows], len(rows)
             steps = solve_block(
-                block, (residual[rows] - level) / violation, after, lo[rows], hi[rows],
-                np.full(m, epsilon / violation), np.array([0, m]), violation / self.size,
-                max(GAIN, 0.9 * HANDOVER * self.spread / violation), STEPS_PER_ROW * max(m, 100),
+                block, (residual[rows] - level) / violation, after, point.lo[rows], point.hi[rows],
+                np.full(m, point.epsilon / violation), np.array([0, m]), violation / self.size,
+                max(GAIN, 0.9 * target / violation), STEPS_PER_ROW * max(m, 100),
             )  # fmt: skip
             change = (after - beta[rows]) * (self.size / violation)
             moved, total = change.nonzero()[0], np.zeros(n, np.float32)
             subtract_rows(self._single, rows[moved], change[moved].astype(np.float32), total)
             residual += np.float64(violation) * total
             beta[rows] = after
-            work += 3e4 + steps * (40 + 0.2 * m) + 0.4 * m * m
+            work += _round_cost(m, steps)
+        moved = (beta != point.beta).nonzero()[0]
+        subtract_rows(self.K, moved, beta[moved] - point.beta[moved], point.residual)
+        point.beta = beta
 
-    @staticmethod
-    def _free_rows(beta: Array, lo: Array, hi: Array) -> Array:
-        """Those nearest to a bound come last, where they are cheapest to take out of the factor."""
-        room = np.minimum(np.abs(beta), np.minimum(beta - lo, hi - beta))
+    def _block(self, wanted: Array) -> tuple[Array, Array]:
+        """The wanted rows and their float32 matrix, or all rows if that saves too little to repay the copy."""
+        rows = wanted.nonzero()[0]
+        if len(rows) > MOST_ROWS * len(wanted):
+            return np.arange(len(wanted)), self._single
+        block = np.empty((len(rows), len(rows)), np.float32)
+        gather_block(self._single, rows, rows, block)
+        return rows, block
+
+    def factor(self, point: Point) -> tuple[Array, Array]:
+        """The free rows and their factor. Those nearest a bound come last, where they are cheapest to drop."""
+        room = np.minimum(np.abs(point.beta), np.minimum(point.beta - point.lo, point.hi - point.beta))
         free = room.nonzero()[0]
-        return free[np.argsort(-room[free])]
-
-    def _factor(self, rows: Array) -> Array:
-        """The factor that ``pivot`` starts from. A coarser jitter only slows the steps that it resolves."""
-        block = np.empty((len(rows), len(rows)))
-        gather_block(self.K, rows, rows, block)
+        free = free[(-room[free]).argsort()]
+        block, jitter = np.empty((len(free), len(free))), JITTER
+        gather_block(self.K, free, free, block)
         block += self.size
-        jitter = JITTER
         while True:
-            block.flat[:: len(rows) + 1] *= 1 + jitter
+            block.flat[:: len(free) + 1] *= 1 + jitter
             try:
-                return np.linalg.cholesky(block.T, upper=True)
-            except np.linalg.LinAlgError:
+                return free, np.linalg.cholesky(block.T).T
+            except np.linalg.LinAlgError:  # a coarser jitter shortens steps, and does not move the optimum
                 jitter *= 30
 
-    def _pivot(
-        self,
-        box: Box,
-        beta: Array,
-        residual: Array,
-        lo: Array,
-        hi: Array,
-        free: Array,
-        factor: Array,
-        R: Array,
-    ) -> Point:
-        m, rows = len(free), np.empty(len(beta), np.int64)
-        rows[:m], R[:m, :m] = free, factor
-        tolerance = PRECISION * self.spread + SAFETY * EPS * self.size * beta.dot(beta) ** 0.5
-        top, bottom = pivot(self.K, self.size, R, rows, m, residual, beta, lo, hi, box.epsilon, tolerance)
-        return Point(box, beta, residual, top, bottom)
+    def finish(self, point: Point, free: Array, factor: Array, R: Array) -> None:
+        """Make the point optimal in place. ``R`` is room for a factor on all rows."""
+        m, rows = len(free), np.empty(len(self.y), np.int64)
+        rows[:m] = free
+        R[:m, :m] = factor
+        tolerance = PRECISION * self.spread + SAFETY * EPS * self.size * point.beta.dot(point.beta) ** 0.5
+        point.top, point.bottom = pivot(
+            self.K,
+            self.size,
+            R,
+            rows,
+            m,
+            point.residual,
+            point.beta,
+            point.lo,
+            point.hi,
+            point.epsilon,
+            tolerance,
+        )
 
-    def _certified(self, points: list[Point], lo: Array, hi: Array, epsilon: Array) -> Batch:
+    def certified(self, points: list[Point], lo: Array, hi: Array, epsilon: Array | float) -> Batch:
         """The duality gap and feasibility of every point, from one fresh product with K.
 
         This is ``certify`` for a single intercept and no squares, without its allowance for rounding.
@@ -218,48 +211,88 @@ class Stored:
             )
             ok = feasible & (gap <= self.tol * primal) & (top - bottom <= TRUSTED * self.spread)
         ok &= beta.any(axis=1)  # the estimator has a warning for a constant model
-        if not isinstance(self.design, KernelDesign):  # which chooses its own intercept from a range
-            ok &= bottom - top <= TRUSTED * self.spread
         return Batch(np.where(ok[:, None], beta, 0.0), np.where(ok, level + self.offset, 0.0), residual, ok)
 
 
+class LeavingOut:
+    """Fits without one row each, from the optimum on all rows and the factor that goes with it."""
+
+    def __init__(self, stored: Stored, objective: Objective, beta: Array) -> None:
+        box, self.stored = Box.of(objective), stored
+        residual = stored.y - stored.K @ beta
+        self.whole = Point(beta, residual, box.lo * stored.weight, box.hi * stored.weight, box.epsilon)
+        self.free, self.factor = stored.factor(self.whole)
+
+    def without_each(self, rows: Array) -> Batch:
+        """A row leaves by having no room: its multiplier is zero, and the others restore the balance."""
+        stored, whole, R = self.stored, self.whole, np.empty(self.stored.K.shape)
+        beta, lo, hi = (np.tile(values, (len(rows), 1)) for values in (whole.beta, whole.lo, whole.hi))
+        for values in (beta, lo, hi):
+            values[np.arange(len(rows)), rows] = 0.0
+        residual = whole.residual + whole.beta[rows, None] * stored.K[rows]
+        points = [Point(beta[k], residual[k], lo[k], hi[k], whole.epsilon) for k in range(len(rows))]
+        for point in points:
+            stored.finish(point, self.free, self.factor, R)
+        return stored.certified(points, lo, hi, whole.epsilon)
+
+
+def _round_cost(n_rows: int, n_steps: int) -> float:
+    """Nominal nanoseconds of a round of SMO. No clock is read, so every run takes the same decisions."""
+    return 3e4 + n_steps * (40 + 0.2 * n_rows) + 0.4 * n_rows**2
+
+
 def _pivoting_cost(n_rows: int, n_free: int) -> float:
-    """Nominal nanoseconds."""
+    """Nominal nanoseconds of pivoting from a rough start."""
     return 2e5 + n_rows**2 / 2 + 30 * n_free**2 + n_free**3 / 50
 
 
+@dataclass(frozen=True)
+class _Known:
+    """A solution, with the sums that give the dual objective of any multiple of it."""
+
+    box: Box
+    point: Point
+    least: float  # multiplier, over its row's weight
+    most: float
+    square: float  # βᵀKβ
+    gain: float  # yᵀβ
+    size: float  # ‖β‖₁
+
+
 class _Starts:
-    """Earlier solutions. Any multiple of one that fits the new box is feasible, and its dual value is at hand."""
+    """Earlier solutions. Any multiple of one that fits a new box is feasible there."""
 
     def __init__(self, y: Array, weight: Array) -> None:
         self.y, self.weight = y, weight
-        self.known: list[tuple[Point, float, float, float, float, float]] = []
+        self.known: deque[_Known] = deque(maxlen=MAX_STARTS)
 
-    def add(self, point: Point) -> None:
+    def add(self, box: Box, point: Point) -> None:
         beta, unit = point.beta, point.beta / self.weight
-        if np.isfinite(point.top + point.bottom) and abs(beta.sum()) <= DUST * (size := np.abs(beta).sum()):
-            gain = beta.dot(self.y)
-            entry = point, unit.min(), unit.max(), gain - beta.dot(point.residual), gain, size
-            self.known = [*self.known[-MAX_STARTS:], entry]
+        gain, size = float(beta.dot(self.y)), float(np.abs(beta).sum())
+        if abs(beta.sum()) <= DUST * size:
+            square = gain - float(beta.dot(point.residual))
+            self.known.append(_Known(box, point, unit.min(), unit.max(), square, gain, size))
 
     def answer(self, box: Box) -> Point | None:
         """A solution that no bound held back, and that the new bounds do not hold back either."""
-        for point, least, most, *_ in reversed(self.known):
-            lo, hi = max(point.box.lo, box.lo), min(point.box.hi, box.hi)
-            if point.box.epsilon == box.epsilon and (1 - DUST) * lo < least and most < (1 - DUST) * hi:
-                return point
+        for known in self.known:
+            lo, hi = (1 - DUST) * max(known.box.lo, box.lo), (1 - DUST) * min(known.box.hi, box.hi)
+            if known.box.epsilon == box.epsilon and lo < known.least and known.most < hi:
+                return known.point
         return None
 
-    def best(self, box: Box) -> tuple[Array, Array]:
-        """The multipliers of least dual objective, and their y − Kβ."""
+    def best(self, box: Box) -> Point:
+        """Of the solutions as they are and stretched to the new bounds, the one of least dual objective."""
+        lo, hi = box.lo * self.weight, box.hi * self.weight
         lowest, chosen, factor = 0.0, None, 0.0
-        for point, _, _, square, gain, size in self.known:
-            ratio = min(box.lo / point.box.lo, box.hi / point.box.hi)
+        for known in self.known:
+            ratio = min(box.lo / known.box.lo, box.hi / known.box.hi)
             for scale in (ratio, min(ratio, 1.0)):
-                if (value := scale * (0.5 * scale * square - gain + box.epsilon * size)) < lowest:
-                    lowest, chosen, factor = value, point, scale
+                value = scale * (0.5 * scale * known.square - known.gain + box.epsilon * known.size)
+                if value < lowest:
+                    lowest, chosen, factor = value, known.point, scale
         if chosen is None:
-            return np.zeros(len(self.y)), self.y.copy()
-        beta, lo, hi = factor * chosen.beta, box.lo * self.weight, box.hi * self.weight
+            return Point(np.zeros(len(self.y)), self.y.copy(), lo, hi, box.epsilon)
+        beta = factor * chosen.beta
         beta = np.where(beta >= (1 - DUST) * hi, hi, np.where(beta <= (1 - DUST) * lo, lo, beta))
-        return beta, self.y - factor * (self.y - chosen.residual)
+        return Point(beta, self.y - factor * (self.y - chosen.residual), lo, hi, box.epsilon)

@@ -1,12 +1,12 @@
 """Choosing among scored candidates, and what the user should know about the choice."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..lazy import cached_property
 from .families import FLEXIBILITY, is_number
 from .results import Outcomes, first_equals
 

@@ -3,7 +3,8 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -12,12 +13,17 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from ..arrays import Array
+from ..estimators.robust import Quantile
+from ..estimators.svr import SVR
 from ..fitting.records import Fit
-from ..inspection.refits import binding_level
+from ..inspection.refits import binding_level, is_plain_box, suits_stored
+from ..problem import Solution
 from ..threads import own_threads
 from .families import prefix_of
 from .folds import Fold, Part, Shared
 from .scoring import SINGLE, Metric
+
+MAX_STORED_ROWS = 5000  # beyond this, a block of all rows is too large for SMO to be quick
 
 
 @dataclass
@@ -40,6 +46,7 @@ class Rules:
     metrics: dict[str, Metric]
     train_score: bool
     raises: bool
+    n_fits: int
     config: dict[str, Any]  # scikit-learn's, which a worker does not inherit
 
 
@@ -95,30 +102,63 @@ class _Task:
         first = next(iter(models))
         with self.fitting(*models):
             fold.prepare(models[first])
-        if not self.outcomes[first].fit_error:
-            self.fit_in_turn(models)
+        if self.outcomes[first].fit_error:
+            return
+        starts = self.fit_stored(models) if self.suits_stored(list(models.values())) else {}
+        self.fit_in_turn({p: model for p, model in models.items() if not self.outcomes[p].scores}, starts)
 
-    def fit_in_turn(self, models: dict[int, Any]) -> None:
-        """Each fit starts from the one before it."""
+    def suits_stored(self, models: list[Any]) -> bool:
+        training, model = self.fold.training, models[0]
+        if not isinstance(model, SVR | Quantile) or model.constraints or not model._runs_freely:
+            return False
+        if training.n_rows > MAX_STORED_ROWS or 8 * training.n_rows**2 > 1e6 * model.cache_size:
+            return False
+        plain = all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
+        return plain and suits_stored(training, self.rules.n_fits)
+
+    def fit_stored(self, models: dict[int, Any]) -> dict[int, Solution]:
+        """Fit in one batch, and score what is certified. If a scorer needs a whole model, give starts for it."""
+        from ..inspection.stored import Stored  # imports Numba
+
+        places, training, began = list(models), self.fold.training, perf_counter()
+        objectives = [model._objective(training) for model in models.values()]
+        stored = Stored(training, models[places[0]].tol)
+        batch = stored.sweep(objectives)
+        predictor, certified = stored.predictor(batch), batch.ok.nonzero()[0].tolist()
+        seconds = (perf_counter() - began) / len(places)
+        for place in places:
+            self.outcomes[place].fit_time += seconds
+        if any(map(self.needs_model, models.values())):
+            return {places[k]: stored.solution(batch, k) for k in certified}
+        predict = cache(lambda part: np.ascontiguousarray(predictor(part.arrays[0]).T))
+        for k in certified:
+            self.outcomes[places[k]].binding_level = binding_level(
+                batch.beta[k], stored.weight, objectives[k]
+            )
+            self.score_predictions(places[k], lambda part, k=k: predict(part)[k])
+        return {}
+
+    def fit_in_turn(self, models: dict[int, Any], starts: dict[int, Solution]) -> None:
+        """Each fit starts from the one before it, unless ``starts`` has a better point."""
         result: Fit | None = None
+        training = self.fold.training
         for place, model in models.items():
             outcome = self.outcomes[place]
+            if result is not None and place in starts:
+                result = replace(result, point=starts[place], objective=model._objective(training))
             with self.fitting(place):
-                result = model._refit(self.fold.training, result)
+                result = model._refit(training, result)
             if outcome.fit_error or result is None:
                 continue
-            outcome.binding_level = binding_level(
-                result.beta, self.fold.training.data.weight, result.objective
-            )
-            varying = result.beta if result.w is None else result.w
-            outcome.constant = varying is not None and not varying.any()
+            outcome.binding_level = binding_level(result.beta, training.data.weight, result.objective)
+            outcome.constant = not np.any(result.beta if result.w is None else result.w)
             if self.needs_model(model):
                 self.score_model(place, self.fold.fitted(model, result))
             else:
-                self.score_predictions(place, lambda part, result=result: result.predictor(part.arrays[0]))
+                self.score_predictions(place, cache(lambda part, f=result.predictor: f(part.arrays[0])))
 
     def needs_model(self, model: Any) -> bool:
-        several_curves = np.ndim(getattr(model, "quantile", 0)) > 0
+        several_curves = not np.isscalar(getattr(model, "quantile", 0))
         return several_curves or any(metric.needs_model for metric in self.rules.metrics.values())
 
     def score_model(self, place: int, estimator: Any) -> None:
@@ -127,12 +167,8 @@ class _Task:
         )
 
     def score_predictions(self, place: int, predict: Callable[..., Array]) -> None:
-        predicted: dict[Part, Array] = {}
-
         def value(metric: Metric, part: Part) -> Any:
-            if part not in predicted:
-                predicted[part] = predict(part)
-            return metric.of_predictions(part.arrays[1], predicted[part], part.score_parameters)
+            return metric.of_predictions(part.arrays[1], predict(part), part.score_parameters)
 
         self.score(place, value)
 

@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, training_data
 from ..fitting.records import Training
+from ..lazy import cached_property
 from .families import Family, prefix_of
 
 
@@ -73,7 +73,7 @@ class Shared:
 
     def _training(self, data: Data) -> Training | None:
         model = self.family.model
-        if model.kernel is None or model.basis is not None or data.kept is not None:
+        if "kernel" not in vars(model) or model.basis is not None or data.kept is not None:
             return None
         learns_gamma = isinstance(model.kernel, str) and model.gamma == "scale"
         if (

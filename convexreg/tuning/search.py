@@ -84,7 +84,8 @@ class GridSearch(GridSearchCV):
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates or not splits:
             raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
-        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", get_config())
+        n_fits = len(candidates) * len(splits)
+        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", n_fits, get_config())
         outcomes = self._evaluate(candidates, inputs, splits, rules)
         report_failures(candidates, outcomes, self.error_score)
 
@@ -132,11 +133,10 @@ class GridSearch(GridSearchCV):
                 for train, test in splits:
                     yield delayed(evaluate)(shared, train, test, rules)
 
-        n_fits = len(candidates) * len(splits)
-        n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
+        n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), rules.n_fits)
         parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator")
         outcomes: list[list[Outcome]] = [[] for _ in candidates]
-        with tqdm(total=n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose) as bar:
+        with tqdm(total=rules.n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose) as bar:
             for found in parallel(tasks()):
                 for place, outcome in found.items():
                     outcomes[place].append(outcome)

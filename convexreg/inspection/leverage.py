@@ -1,0 +1,139 @@
+"""Leaving a row out of a squared loss, which changes the normal equations by a matrix of rank one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, lapack, null_space
+
+from ..arrays import Array, dense, squared_norms, tiles
+from ..design import FeatureDesign, KernelDesign
+from ..fitting.records import Fit, Training
+from ..limits import fits_in_memory, require_memory
+from ..linalg.inverse import invert
+from ..threads import blas_threads
+
+LEAST_REMAINDER = 1e-5  # of 1 − leverage: dividing by less loses too many digits, so such a row is refitted
+RESOLVED = 1e-7  # the least eigenvalue of the lasso's active block, relative to the largest
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The rows that a formula covers: their left-out residuals, and Σ weight·(change of prediction)²."""
+
+    rows: Array
+    residual: Array
+    shift: Array
+
+
+def closed_form(training: Training, fit: Fit, residual: Array) -> tuple[Array, Settled | None]:
+    """Every row's leverage, and the rows that need no refit."""
+    design, weight = training.design, training.data.weight
+    if fit.through_cvxpy:
+        return np.full(len(weight), np.nan), None
+    if isinstance(design, KernelDesign):
+        remainder, reach = _kernel_hat(design, fit.objective.unit / fit.objective.C, weight)
+    else:
+        root = _hat_root(training, fit)
+        remainder = 1 - weight * squared_norms(root, axis=1)
+        reach = weight**2 * np.einsum("ij,ij->i", root @ (root.T @ (root * weight[:, None])), root)
+    if fit.rules or getattr(design, "repair", None) is not None:
+        return 1 - remainder, None
+    if fit.objective.l1:
+        return 1 - remainder, _lasso_without_each(training, fit, residual)
+    rows = (remainder > LEAST_REMAINDER).nonzero()[0]
+    left_out = residual[rows] / remainder[rows]
+    return 1 - remainder, Settled(rows, left_out, reach[rows] * left_out**2)
+
+
+def _kernel_hat(design: KernelDesign, ridge: float, weight: Array) -> tuple[Array, Array]:
+    """1 − Hᵢᵢ and Σⱼ weightⱼ·Hⱼᵢ², for the matrix H that takes targets to kernel ridge predictions."""
+    n = len(weight)
+    require_memory(24 * n**2, f"The inverse of the kernel matrix on {n:,} rows", "Use fewer rows.")
+    system = design.gram.matrix()
+    system.flat[:: n + 1] += ridge / weight
+    with blas_threads(n**3):
+        inverse = np.triu(lapack.dpotri(cho_factor(system.T, overwrite_a=True)[0], overwrite_c=True)[0])
+    remainder = ridge / weight * inverse.diagonal()
+    inverse.flat[:: n + 1] = 0.0
+    inverse *= inverse
+    others = ridge**2 * (inverse @ (1 / weight) + (1 / weight) @ inverse)
+    return remainder, others + weight * (1 - remainder) ** 2
+
+
+def _centred(training: Training) -> Array:
+    """The features, dense, and less their weighted mean if there is an intercept."""
+    assert isinstance(training.design, FeatureDesign)
+    n, d = training.design.matrix.shape
+    require_memory(32 * n * d, f"The leverage of {n:,} rows on {d:,} terms", "Use fewer rows or terms.")
+    rows = dense(training.design.matrix)
+    if not training.intercept or not d:
+        return rows
+    rows = rows - rows[0]  # first, so that a large offset costs the mean no digits
+    return rows - np.average(rows, axis=0, weights=training.data.weight)
+
+
+def _hat_root(training: Training, fit: Fit) -> Array:
+    """Z with H = Z·Zᵀ·diag(weight), where H takes targets to predictions while the same constraints bind."""
+    assert isinstance(training.design, FeatureDesign)
+    if fit.objective.l1 and not fit.rules:
+        used = training.design.matrix[:, np.flatnonzero(np.asarray(fit.w))]
+        training = replace(training, design=replace(training.design, matrix=used))
+    features, weight = _centred(training), training.data.weight
+    constant = np.ones((len(weight), int(training.intercept)))
+    if fit.inverse is not None:
+        return np.hstack([features @ fit.inverse.root, constant / weight.sum() ** 0.5])
+    rows = np.hstack([features, constant])
+    penalty = np.sqrt(fit.objective.l2 / fit.objective.C) * np.eye(features.shape[1], rows.shape[1])
+    stacked = np.vstack([rows * np.sqrt(weight)[:, None], penalty])
+    if fit.rules:
+        free = _free_directions(fit)
+        rows = rows @ free
+        stacked = stacked @ free
+    none = np.zeros(rows.shape[1])
+    return rows @ invert(stacked, none, none).root if len(none) else rows
+
+
+def _free_directions(fit: Fit) -> Array:
+    """A basis of the changes of the coefficients that keep every binding constraint binding."""
+    assert fit.problem is not None and fit.point is not None
+    lower, upper = fit.problem.edges(fit.point.beta)
+    binding = dense(fit.problem.A[(lower == upper) & (fit.problem.q == 0)])
+    size = fit.problem.column_size
+    return (null_space(binding / size) if len(binding) else np.eye(len(size))) / size[:, None]
+
+
+def _lasso_without_each(training: Training, fit: Fit, residual: Array) -> Settled | None:
+    """Solve for the same coefficients and signs without each row, and keep the rows for which that is optimal.
+
+    The penalty is on the mean loss, so beside the summed loss it shrinks by the share of weight that leaves.
+    """
+    assert fit.w is not None
+    if not fits_in_memory(32 * len(residual) * len(fit.w)):
+        return None
+    features, used, total = _centred(training), fit.w.nonzero()[0], training.total_weight
+    l1, l2 = fit.objective.l1 * total, fit.objective.l2 * total
+    gram = (features[:, used].T * training.data.weight) @ features
+    gradient = (training.data.weight * residual) @ features
+    values, vectors = np.linalg.eigh(gram[:, used])
+    if len(used) and values[0] + l2 < RESOLVED * values[-1]:
+        return None
+
+    def without(rows: slice) -> tuple[Array, Array, Array]:
+        weight, x = training.data.weight[rows], features[rows]
+        share = weight / total
+        stretch = 1 / (1 - share) if training.intercept else 1.0  # the mean moves away from a row that leaves
+        pull, turned = weight * stretch, x[:, used] @ vectors
+        diagonal = values + l2 * (1 - share[:, None])
+        along, released = turned / diagonal, np.outer(share, gradient[used] @ vectors) / diagonal
+        remainder = 1 - pull * (turned * along).sum(axis=1)
+        error = (residual[rows] - (turned * released).sum(axis=1)) / np.maximum(remainder, LEAST_REMAINDER)
+        step = released - along * (pull * error)[:, None]
+        change = step @ vectors.T
+        slope = np.abs(gradient - change @ gram - x * (pull * error)[:, None])
+        slope[:, used] = 0.0
+        same_signs = (np.sign(fit.w[used] + change) == np.sign(fit.w[used])).all(axis=1)  # type: ignore[index]
+        optimal = same_signs & (slope.max(axis=1) <= l1 * (1 - share)) & (remainder > LEAST_REMAINDER)
+        return optimal, stretch * error, step**2 @ values + training.intercept * (pull * error) ** 2 / total
+
+    optimal, left_out, shift = map(np.concatenate, zip(*map(without, tiles(*features.shape)), strict=True))
+    return Settled(optimal.nonzero()[0], left_out[optimal], shift[optimal])

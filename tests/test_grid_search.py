@@ -1,0 +1,276 @@
+"""GridSearch against GridSearchCV, which fits every candidate from nothing."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import make_scorer, mean_pinball_loss
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, SplineTransformer, StandardScaler
+
+import convexreg as cr
+from convexreg.estimators.refitting import Refitting
+from convexreg.inspection import stored
+from problems import kernel_svr
+
+
+def sample(n=60, d=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, np.sin(2 * X[:, 0]) + X[:, -1] + 0.3 * rng.normal(size=n)
+
+
+X, y = sample()
+WEIGHT = np.random.default_rng(1).uniform(0.5, 2, 60) * (np.arange(60) % 7 > 0)
+GRID = {"C": [10, 0.01, 1, 100], "epsilon": [0, 0.3], "gamma": [0.1, 1]}  # enough fits for the stored kernel
+SMALL = {"C": [0.1, 10], "gamma": [0.1, 1]}
+FAST = {"solver": "structured"}
+
+
+def compare(estimator, grid, X=X, y=y, fit=None, cv=3, **settings):
+    """Run both searches, and hold every score, rank and parameter column together."""
+    ours = cr.GridSearch(estimator, grid, cv=cv, **settings).fit(X, y, **fit or {})
+    theirs = GridSearchCV(estimator, grid, cv=cv, **settings).fit(X, y, **fit or {})
+    assert set(ours.cv_results_) == set(theirs.cv_results_)
+    assert {name for name in vars(theirs) if name.endswith("_")} <= set(vars(ours))
+    for key, expected in theirs.cv_results_.items():
+        if key.startswith(("split", "mean", "std")) and not key.endswith("time"):
+            assert_allclose(ours.cv_results_[key], expected, atol=1e-7, rtol=1e-7, err_msg=key)
+        elif key.startswith("param_"):
+            assert ours.cv_results_[key].tolist() == expected.tolist()
+    return ours, theirs
+
+
+@pytest.fixture
+def general_fits(monkeypatch):
+    """The fits that went to the general solvers."""
+    fits, refit = [], Refitting._refit
+    monkeypatch.setattr(Refitting, "_refit", lambda *arguments: fits.append(refit(*arguments)) or fits[-1])
+    return fits
+
+
+@pytest.mark.parametrize(
+    "estimator, grid",
+    [
+        (cr.SVR(**FAST), GRID),
+        (cr.SVR(**FAST), {"kernel": ["linear", "poly", "rbf"], "C": [1e-3, 0.1, 1, 10, 100]}),
+        (cr.SVR(kernel=cr.kernels.RBF(), **FAST), {"kernel__gamma": [0.1, 1], "C": [1, 10]}),
+        (cr.SVR(), [{"kernel": ["linear"], "C": [1e-3, 1]}, {"gamma": [0.5], "epsilon": [0.1, 0.2]}]),
+        (cr.NuSVR(**FAST), {"C": [0.1, 10], "nu": [0.2, 0.7]}),
+        (cr.KernelRidge(kernel="rbf", **FAST), {"alpha": [0.01, 1], "gamma": [0.1, 1]}),
+        (cr.Ridge(basis=[cr.basis.Polynomial(3)], **FAST), {"alpha": [0, 1, 10]}),
+        (cr.Ridge(basis=[SplineTransformer()], **FAST), {"alpha": [0.1, 1]}),
+        (cr.ElasticNet(**FAST), {"alpha": [0.01, 0.1], "l1_ratio": [0, 0.5, 1]}),
+        (cr.Lasso(constraints=lambda v: v.coef[0] >= 0.5), {"alpha": [0.01, 0.3]}),
+        (cr.Huber(**FAST), {"delta": [None, 0.2], "alpha": [0, 5]}),
+        (cr.Quantile(), {"quantile": [0.25, 0.5], "alpha": [None, 100]}),
+        (cr.Quantile(kernel="rbf", **FAST), {"quantile": [0.1, 0.5, 0.8], "alpha": [0.01, 0.1, 1, 10, 100]}),
+        (cr.Quantile([0.2, 0.8], kernel="rbf", **FAST), {"alpha": [0.1, 1]}),
+        (cr.ConvexRegressor(), {"fit_intercept": [True, False]}),
+        (linear_model.Ridge(), {"alpha": [1, 10]}),
+    ],
+)
+def test_scores_are_those_of_independent_fits(estimator, grid):
+    ours, theirs = compare(estimator, grid, return_train_score=True)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_larger_folds_on_threads_match_libsvm(repeated, general_fits):
+    X, y = sample(450, 3)
+    X, grid = X.round() if repeated else X, {"C": [0.1, 1, 10], "epsilon": [0.05, 0.3], "gamma": [0.5]}
+    ours = cr.GridSearch(cr.SVR(), grid, cv=3, n_jobs=2).fit(X, y)
+    libsvm = GridSearchCV(svm.SVR(tol=1e-9), grid, cv=3).fit(X, y)
+    assert_allclose(ours.cv_results_["mean_test_score"], libsvm.cv_results_["mean_test_score"], atol=1e-5)
+    assert not general_fits
+    compare(cr.SVR(), grid, X, y)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_units_and_offset_of_the_target(scale):
+    grid = GRID | {"C": scale * np.array(GRID["C"]), "epsilon": [0, 0.3 * scale]}
+    scaled = cr.GridSearch(cr.SVR(), grid, cv=3).fit(X, scale * (y + 1000)).cv_results_["mean_test_score"]
+    assert_allclose(
+        scaled, cr.GridSearch(cr.SVR(), GRID, cv=3).fit(X, y).cv_results_["mean_test_score"], 1e-8
+    )
+
+
+def test_an_answer_that_fails_the_certificate_is_fitted_again(monkeypatch, general_fits):
+    monkeypatch.setattr(stored, "pivot", lambda *arguments: (0.0, 0.0))  # claims that its start is optimal
+    X, y = sample(330)
+    compare(cr.SVR(), {"C": [1, 10]}, X, y)
+    assert len(general_fits) == 6
+
+
+def test_the_kernel_is_not_stored_beyond_cache_size(general_fits):
+    compare(cr.SVR(cache_size=0.1, gamma=1), {"C": [1, 10]}, *sample(330))
+    assert len(general_fits) == 6
+
+
+def test_worked_problem_ties_go_to_the_first_candidate():
+    X, _, y, _ = kernel_svr.data()
+    search = kernel_svr.search().fit(X, y)
+    assert search.best_params_ == {"C": 5, "gamma": 3}
+    assert search.best_score_ == pytest.approx(0.7556836, abs=1e-7)
+    assert list(search.cv_results_["rank_test_score"]).count(1) == 3
+    assert "C = 5, 10, 20 tie at gamma = 3: C does not bind above 1.85" in search.ties_[0]
+    assert search.edges_ == []
+    backward = cr.GridSearch(cr.SVR(gamma=3), {"C": [20, 10, 5]}, cv=10).fit(X, y)
+    assert (backward.best_params_, backward.edges_) == ({"C": 20}, [])
+
+
+def test_other_ties_have_their_reasons():
+    assert "constant" in cr.GridSearch(cr.Lasso(), {"alpha": [50, 60]}).fit(X, y).ties_[0]
+    search = cr.GridSearch(cr.SVR(kernel="linear"), {"gamma": [1, 2]}).fit(X, y)
+    assert search.ties_ == ["gamma = 1, 2 tie: the scores are the same in every fold."]
+
+
+def test_edges():
+    search = cr.GridSearch(cr.SVR(gamma=1), {"C": [0.001, 0.01, 0.1], "epsilon": [0, 1]}).fit(X, y)
+    assert search.edges_ == ["The best C, 0.1, is the largest on the grid: a larger one may be better."]
+
+
+@pytest.mark.parametrize("estimator, name, simplest", [(cr.Ridge(), "alpha", max), (cr.SVR(), "C", min)])
+def test_one_standard_error(estimator, name, simplest):
+    values = np.logspace(-2, 2, 9)
+    search = cr.GridSearch(estimator, {name: values}, refit="1se").fit(X, y)
+    scores = np.array(
+        [cross_val_score(clone(estimator).set_params(**{name: v}, **FAST), X, y) for v in values]
+    )
+    best = scores[scores.mean(axis=1).argmax()]
+    expected = simplest(values[scores.mean(axis=1) >= best.mean() - best.std(ddof=1) / 5**0.5])
+    assert getattr(search.best_estimator_, name) == search.best_params_[name] == expected
+    assert search.best_score_ < best.mean() - 1e-6
+
+
+def test_pipeline_is_fitted_inside_each_fold():
+    frame = pd.DataFrame({"a": 100 * X[:, 0], "b": X[:, 1], "kind": np.array(list("uvw") * 20)})
+    columns = make_column_transformer((StandardScaler(), ["a", "b"]), (OneHotEncoder(), ["kind"]))
+    pipeline = Pipeline([("columns", columns), ("model", cr.SVR(**FAST))])
+    grid = {"columns__standardscaler": [StandardScaler(), MinMaxScaler()], "model__C": np.logspace(-1, 1, 7)}
+    ours, _ = compare(pipeline, grid, frame, fit={"model__sample_weight": WEIGHT})
+    assert list(ours.feature_names_in_) == ["a", "b", "kind"]
+    steps = [{"model": [cr.Ridge(), linear_model.Lasso()], "model__alpha": [0.1, 1]}, {"model": [cr.SVR()]}]
+    compare(pipeline, steps, frame, scoring=make_scorer(mean_pinball_loss, greater_is_better=False))
+
+
+def test_weights_and_groups():
+    groups, model = np.arange(60) % 6, cr.SVR(**FAST)
+    search = cr.GridSearch(model, GRID, cv=GroupKFold(3)).fit(X, y, groups=groups, sample_weight=WEIGHT)
+    train, test = next(GroupKFold(3).split(X, y, groups))
+    for parameters, score in zip(
+        search.cv_results_["params"], search.cv_results_["split0_test_score"], strict=True
+    ):
+        fitted = clone(model).set_params(**parameters).fit(X[train], y[train], WEIGHT[train])
+        assert score == pytest.approx(fitted.score(X[test], y[test], WEIGHT[test]), abs=1e-7)
+    unweighable = cr.GridSearch(cr.Ridge(), {"alpha": [1]}, scoring="neg_max_error")
+    assert -5 < unweighable.fit(X, y, sample_weight=WEIGHT).best_score_ < 0
+
+
+def test_metadata_routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = cr.Ridge().set_fit_request(sample_weight="fit_weight").set_score_request(sample_weight=True)
+        compare(model, {"alpha": [1, 10]}, fit={"fit_weight": WEIGHT, "sample_weight": WEIGHT[::-1]})
+
+
+@pytest.mark.parametrize("convert", [sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
+def test_kinds_of_input_and_of_splits(convert):
+    resampled = [(np.arange(50) // 2, np.arange(40, 60)), *ShuffleSplit(2, random_state=0).split(X)]
+    compare(cr.SVR(**FAST), GRID, convert(X), list(y), cv=resampled)
+
+
+@pytest.mark.filterwarnings("ignore::convexreg.IndefiniteKernelWarning")
+def test_precomputed_and_indefinite_kernels():
+    values = np.logspace(-1, 1, 14)
+    compare(cr.SVR(kernel="precomputed", **FAST), {"C": values}, rbf_kernel(X))
+    compare(cr.SVR(kernel="sigmoid", gamma=0.5, **FAST), {"C": values})
+
+
+def test_several_metrics():
+    names = ["r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+    ours, theirs = compare(cr.SVR(**FAST), GRID, scoring=[*names, "explained_variance"], refit=names[3])
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
+    assert_array_equal(ours.cv_results_["rank_test_r2"], theirs.cv_results_["rank_test_r2"])
+    unfitted, _ = compare(cr.SVR(), SMALL, scoring=names, refit=False)
+    assert not hasattr(unfitted, "best_index_") and not hasattr(unfitted, "predict")
+    with pytest.raises(ValueError, match="refit must be one of"):
+        cr.GridSearch(cr.SVR(), SMALL, scoring=names).fit(X, y)
+
+
+def test_a_scorer_sees_the_fitted_model_and_refit_may_be_a_function():
+    def scoring(model, X, y):
+        return {
+            "fit": model.score(X, y),
+            "size": len(model[-1].support_),
+            "ok": int(model[-1].certificate_.ok),
+        }
+
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), cr.SVR())
+    grid, frame = {"svr__epsilon": [0.1, 0.5]}, pd.DataFrame(X, columns=["a", "b"])
+    ours, _ = compare(pipeline, grid, frame, scoring=scoring, refit=lambda r: r["mean_test_size"].argmin())
+    assert ours.best_params_ == {"svr__epsilon": 0.5}
+    assert ours.cv_results_["mean_test_ok"].all()
+
+
+def test_a_subclass_keeps_its_own_predict():
+    class Shifted(cr.Ridge):
+        def predict(self, X):
+            return super().predict(X) + 1
+
+    compare(Shifted(), {"alpha": [1, 10]})
+
+
+def test_a_failing_candidate_is_reported_and_the_rest_are_kept():
+    grid = {"C": [-1, 1], "gamma": [1, "wide"]}
+    with pytest.warns(FitFailedWarning, match=r"(?s)15 fits failed.*'C': -1.*C must be.*gamma must be"):
+        search = cr.GridSearch(cr.SVR(), grid).fit(X, y)
+    assert search.best_params_ == {"C": 1, "gamma": 1}
+    assert search.cv_results_["rank_test_score"].tolist() == [2, 2, 1, 2]
+    assert search.best_score_ == pytest.approx(cross_val_score(cr.SVR(gamma=1), X, y).mean())
+    with pytest.warns(FitFailedWarning):
+        search = cr.GridSearch(cr.SVR(), grid, error_score=-9).fit(X, y)
+    assert search.cv_results_["mean_test_score"][0] == -9 and not search.ties_
+
+
+@pytest.mark.parametrize(
+    "settings, target, message",
+    [
+        ({"param_grid": {"C": [1, -1]}, "error_score": "raise"}, y, "C must be"),
+        ({"param_grid": {"cost": [1]}}, y, "Invalid parameter 'cost'"),
+        ({}, np.full(60, np.nan), "(?s)All the 20 fits failed.*missing values"),
+        ({}, y[1:], "inconsistent numbers of samples"),
+        ({"scoring": "accurate"}, y, "scoring"),
+        ({"refit": "1se", "cv": ShuffleSplit(1)}, y, "at least 2 splits"),
+        ({"error_score": "skip"}, y, "error_score must be"),
+    ],
+)
+def test_bad_input(settings, target, message):
+    with pytest.raises(ValueError, match=message):
+        cr.GridSearch(cr.SVR(), **{"param_grid": SMALL} | settings).fit(X, target)
+
+
+def test_it_clones_pickles_and_nests():
+    search = cr.GridSearch(cr.SVR(**FAST), SMALL, cv=KFold(3))
+    expected = cross_val_score(GridSearchCV(cr.SVR(**FAST), SMALL, cv=KFold(3)), X, y, cv=2)
+    assert_allclose(cross_val_score(search, X, y, cv=2), expected)
+    restored = pickle.loads(pickle.dumps(clone(search).fit(X, y)))
+    assert_array_equal(restored.predict(X), search.fit(X, y).predict(X))
+    assert not hasattr(search.estimator, "support_")
+
+
+def test_progress_is_shown_only_on_request(capsys):
+    cr.GridSearch(cr.SVR(), SMALL).fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    search = cr.GridSearch(cr.SVR(), SMALL, verbose=1).fit(X, y)
+    printed = capsys.readouterr()
+    assert "20/20" in printed.err and search.edges_[0] in printed.out
