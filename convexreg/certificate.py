@@ -13,6 +13,7 @@ from .problem import Problem, Solution
 
 FEASIBILITY = 1e-9  # relative to the terms of each constraint
 COARSEST_FLOOR = 1e-6  # a gap above this never passes, however little float64 can resolve
+EXACT = 1e-13  # of the objective of no fit: an unpenalised gap this small is rounding
 SAFETY = 8  # a bound on rounding error, as a multiple of its typical size
 
 
@@ -57,9 +58,22 @@ class Certificate(Report):
         return bool(feasible and self.gap <= self.gap_limit)
 
     @property
+    def infeasibility(self) -> float:
+        """The larger of the two residuals."""
+        return max(self.primal_residual, self.dual_residual)
+
+    @property
+    def failure(self) -> str:
+        """For an error message: by how much this certificate fails."""
+        return (
+            f"No answer passed the certificate: the best had a relative gap of {self.gap:.1e} "
+            f"(tol={self.tol:g}) and an infeasibility of {self.infeasibility:.1e}."
+        )
+
+    @property
     def badness(self) -> tuple[bool, float]:
         """A key that sorts certificates from the best to the worst."""
-        worst = max(self.gap, self.primal_residual, self.dual_residual)
+        worst = max(self.gap, self.infeasibility)
         return not self.ok, worst if np.isfinite(worst) else np.inf
 
     @property
@@ -108,13 +122,18 @@ def from_gap(
     primal_residual: float = 0.0,
     dual_residual: float = 0.0,
     note: str = "",
+    penalised: bool = False,
 ) -> Certificate:
     """A certificate from absolute sizes.
 
     An objective that is zero to rounding, as in an exact fit, gives nothing to be relative to. The gap is
-    then measured against ``natural_size``, which is the objective of a model that fits nothing.
+    then measured against ``natural_size``, which is the objective of a model that fits nothing. A ``penalised``
+    objective can be small beside that and still not be zero.
     """
-    exact_fit = abs(primal) <= min(SAFETY * floor, 1e-9 * natural_size)
+    negligible = abs(primal) <= 1e-9 * natural_size
+    exact_fit = negligible and (abs(primal) if penalised else gap) <= max(
+        SAFETY * floor, EXACT * natural_size * (not penalised)
+    )
     size = max(natural_size if exact_fit else abs(primal), TINY)
     relative = float(gap / size), float(primal_residual), float(dual_residual), float(complementarity / size)
     return Certificate(float(primal), float(primal - gap), *relative, float(floor / size), tol, note)
@@ -165,7 +184,9 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
         floor += noise**2 * (1 / q[q > 0]).sum()
         natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
 
-    stationarity, unbalanced = _stationarity(problem, point, total_beta + SAFETY * floor / problem.spread)
+    stationarity, unbalanced = _stationarity(
+        problem, point, max(total_beta, scale) + SAFETY * floor / problem.spread
+    )
     outside = max((beta - hi).max(), (lo - beta).max(), 0.0) / scale
     return from_gap(
         primal,
@@ -176,6 +197,7 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
         complementarity=mismatch,
         primal_residual=broken,
         dual_residual=max(outside, unbalanced),
+        penalised=penalty > SAFETY * floor,
     )
 
 

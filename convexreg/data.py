@@ -16,9 +16,13 @@ from .threads import map_threads
 LARGE = (
     2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
 )
+HUGE = 1e150  # larger values overflow when they are squared
 LANES = 1021  # a prime, so that each lane of a fingerprint runs through all columns
 SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
 _REMEDIES = {
+    "missing": "Drop or impute them: NaN is not accepted.",
+    "infinite": "Drop or replace them: inf is not accepted.",
+    "huge": f"Rescale them: squares of values above {HUGE:g} overflow float64.",
     "text": "Convert it with pd.to_numeric, or encode it with sklearn's OneHotEncoder.",
     "categories": "Encode them with sklearn's OneHotEncoder.",
     "dates": "Convert them to numbers, such as days since a start.",
@@ -152,10 +156,10 @@ def _held(source: Any, allow_1d: bool) -> tuple[Matrix, Array | None]:
     """X for a model to keep, and its fingerprint if that is not a copy."""
     X, seal = _floats(source, allow_1d, "X"), None
     if not isinstance(X, np.ndarray):
-        finite = np.isfinite(X.data).all()
+        finite = np.abs(X.data).max(initial=0.0) < HUGE
     elif X.size >= LARGE and X.flags.forc:
         seal = fingerprint(X)
-        finite = np.isfinite(seal).all() or np.isfinite(X).all()
+        finite = np.abs(seal).max() < HUGE or np.abs(X).max() < HUGE
     else:
         X, finite = _checked_copy(X)
     if not finite:
@@ -210,7 +214,7 @@ def _checked_copy(X: Array) -> tuple[Array, bool]:
 
     def fill(rows: slice) -> bool:
         out[rows] = X[rows]
-        return bool(np.isfinite(out[rows]).all())
+        return bool(np.abs(out[rows]).max() < HUGE)
 
     return out, all(map_threads(fill, tiles(len(X), X.shape[1] // 2), 100 * X.size))
 
@@ -247,7 +251,7 @@ def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Arr
         raise ValueError(
             f"X and {what} have inconsistent numbers of samples: {n_rows:,} and {len(values):,} rows."
         )
-    if not np.isfinite(values).all():
+    if not np.abs(values).max() < HUGE:
         _refuse_non_finite(values[:, None], what, labels, None)
     return np.array(values)
 
@@ -331,21 +335,17 @@ def _label(labels: Any, position: int) -> str:
 
 def _refuse_non_finite(X: Matrix, what: str, labels: Any, columns: Any) -> None:
     if isinstance(X, np.ndarray):
-        rows, places = np.nonzero(~np.isfinite(X))
+        rows, places = np.nonzero(~(np.abs(X) < HUGE))
         values = X[rows, places]
     else:
         entries = X.tocoo()
-        bad = ~np.isfinite(entries.data)
+        bad = ~(np.abs(entries.data) < HUGE)
         rows, places, values = entries.row[bad], entries.col[bad], entries.data[bad]
-    missing = np.isnan(values[0])
-    count = int(np.count_nonzero((places == places[0]) & (np.isnan(values) == missing)))
-    kind = f"{count:,} {'missing' if missing else 'infinite'} value{'s' * (count > 1)}"
+    kinds = np.where(np.isnan(values), "missing", np.where(np.isinf(values), "infinite", "huge"))
+    kind, remedy = str(kinds[0]), _REMEDIES[str(kinds[0])]
+    count = int(np.count_nonzero((places == places[0]) & (kinds == kind)))
     where = "" if what in ("y", "sample_weight") else f" in column {_label(columns, places[0])}"
+    first = _label(labels, rows[0])
     raise ValueError(
-        f"{what} has {kind}{where} (first at row {_label(labels, rows[0])}). "
-        + (
-            "Drop or impute them: NaN is not accepted."
-            if missing
-            else "Drop or replace them: inf is not accepted."
-        )
+        f"{what} has {count:,} {kind} value{'s' * (count > 1)}{where} (first at row {first}). {remedy}"
     )

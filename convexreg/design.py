@@ -43,6 +43,11 @@ class FeatureDesign:
         A[:, d] = 1.0
         return A, centre
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is linear in the inputs."""
+        return self.features.is_linear
+
     def take(self, rows: Array) -> "FeatureDesign":
         """The design of some of the rows."""
         return FeatureDesign(self.features, self.matrix[rows])
@@ -61,6 +66,11 @@ class KernelDesign:
     gram: Gram
     repair: Repair | None = None
     compiled: bool = False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is linear in the inputs."""
+        return isinstance(self.kernel, Linear)
 
     def take(self, rows: Array) -> "KernelDesign":
         """The design of some of the rows, which shares the kernel values. A repair holds only for all rows."""

@@ -126,7 +126,10 @@ class Problem:
 
     def multiplier_scale(self, beta: Array) -> float:
         """The size of the multipliers, or of their bounds while they are all zero."""
-        return float(np.abs(beta).max(initial=0.0)) or self.box_scale
+        size = float(np.abs(beta).max(initial=0.0))
+        if self.gram is None and not self.ridge.any():  # nothing but the box sets a scale
+            return max(size, self.box_scale)
+        return size or self.box_scale
 
     @cached_property
     def box_scale(self) -> float:

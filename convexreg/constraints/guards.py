@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from ..arrays import Array
 from .variables import Variables
 
+TOLERANCE = 4e-8  # of y's spread, at each scale of a search; all the scales together stay under 1e-6
 GRIDS = (2**10 + 1, 2**16 + 1)  # the fine grid is read only once the coarse one shows nothing
 CUTS_PER_SCALE = 12
 FIRST_CUTS = 16
@@ -31,14 +32,21 @@ class Guard:
     points: Array
     weights: Array
 
-    def constraint(self, v: Variables) -> Any:
-        """The present cuts as one CVXPY constraint."""
+    leeway: ClassVar[float] = 1e-11
+
+    def constraint(self, v: Variables, spread: float) -> Any:
+        """The present cuts as one CVXPY constraint.
+
+        A difference may be wrong by ``leeway`` of y's spread. With none, a smooth function that must be flat
+        somewhere would have no room at all, and rounding could make a shape impossible.
+        """
         n_cuts, width = self.weights.shape
         combine = sparse.csr_array(
             (self.weights.ravel(), np.arange(self.weights.size), width * np.arange(n_cuts + 1))
         )
         value = combine @ v.predict(self.points.reshape(n_cuts * width, -1))
-        return value >= self.bound if self.sign > 0 else value <= self.bound
+        give = self.leeway * spread * np.abs(self.weights).max(axis=1) if width > 1 else 0.0
+        return value >= self.bound - give if self.sign > 0 else value <= self.bound + give
 
     def anchors(self) -> Array:
         """Points whose features a kernel model needs, to be able to follow the cuts."""
@@ -84,6 +92,7 @@ class LineGuard(Guard):
     """A shape of a function of one input, over the range of ``knots``."""
 
     knots: Array
+    leeway: ClassVar[float] = TOLERANCE / 20
 
     @classmethod
     def over(cls, sign: float, bound: float, order: int, knots: Array) -> "LineGuard":

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from ..arrays import Array, Matrix, stack_rows
 from ..domain import Domain
 from ..formulations.formulation import require_convex
-from .guards import Guard
+from .guards import TOLERANCE, Guard
 from .shapes import Shape
 from .variables import Constraint, Variables
 
@@ -31,6 +31,7 @@ class Rules:
 
     def __init__(self, constraints: Any, domain: Domain, linear: bool, suffix: str = "") -> None:
         self.domain, self.suffix = domain, suffix
+        self.spread = 1.0
         self.functions: list[tuple[str | None, Any]] = []
         self.guards: dict[str, Guard] = {}
         for key, entry in _entries(constraints):
@@ -77,15 +78,21 @@ class Rules:
             Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()
         ]
 
+    def measure_in(self, spread: float) -> None:
+        """Set the spread of y, which the shapes' tolerances are shares of."""
+        self.spread = spread
+
     def cuts(self, v: Variables) -> list[Named]:
         """The present cuts of each shape."""
-        return [
-            Named(name + self.suffix, guard.constraint(v), shape=True) for name, guard in self.guards.items()
-        ]
+        cuts = {name: guard.constraint(v, self.spread) for name, guard in self.guards.items()}
+        return [Named(name + self.suffix, constraint, shape=True) for name, constraint in cuts.items()]
 
-    def tighten(self, predict: Callable[[Array], Array], tolerance: float) -> bool:
+    def tighten(self, predict: Callable[[Array], Array], rounding: float) -> bool:
         """Cut off a function that breaks a shape, and say whether it did."""
-        return sum(guard.tighten(predict, tolerance) for guard in self.guards.values()) > 0
+        return (
+            sum(guard.tighten(predict, TOLERANCE * self.spread + rounding) for guard in self.guards.values())
+            > 0
+        )
 
     def anchors(self) -> Matrix | None:
         """Every point at which a constraint looks at the predictions of a kernel model."""

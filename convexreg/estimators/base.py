@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from ..arrays import Array, Matrix
-from ..data import Data, as_matrix, common_labels, training_data
+from ..data import Data, as_matrix, common_labels, shortlist, training_data
 from ..design import Design, basis_design, kernel_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
@@ -187,6 +187,7 @@ class Model(RegressorMixin, BaseEstimator):
         if data.framed:
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = data.X.shape[1]
+        self._columns = data.columns
 
     def _new_rows(self, X: Any) -> Matrix:
         """X as the predictor takes it, after a check of its columns."""
@@ -201,10 +202,24 @@ class Model(RegressorMixin, BaseEstimator):
                 and np.asarray(getattr(X, "shape", None) or np.shape(X)).size == 1
             ):
                 return as_matrix(X, allow_1d=True)
+            self._refuse_reordered(X)
             matrix = None if hasattr(X, "columns") else as_matrix(X)
             validate_data(self, X if matrix is None else matrix, reset=False, skip_check_array=True)
             X = X if matrix is None else matrix
         return as_matrix(X)
+
+    def _refuse_reordered(self, X: Any) -> None:
+        """scikit-learn compares only names that are text. Labels such as years can be out of order too."""
+        fitted, given = self._columns, tuple(getattr(X, "columns", ()))
+        if (
+            not hasattr(self, "feature_names_in_")
+            and fitted
+            and given != fitted
+            and set(given) == set(fitted)
+        ):
+            raise ValueError(
+                f"The columns of X must be in the same order as they were in fit: {shortlist(list(map(str, fitted)))}."
+            )
 
     @property
     def _is_precomputed(self) -> bool:

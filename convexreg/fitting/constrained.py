@@ -11,32 +11,34 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, dense
-from ..certificate import Certificate, certify
+from ..arrays import Array, Matrix, dense
+from ..certificate import certify
 from ..constraints.rules import Named, Rules
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
 from ..errors import ConvergenceError
+from ..features import Features
 from ..formulations.formulation import CVXPY_LOCK
 from ..formulations.general import box_primal, user_objective
 from ..limits import require_explicit
 from ..problem import Problem, Solution
 from ..solvers.choice import Solved, solve
 from ..solvers.conditioning import conditioned
-from ..solvers.explicit import refuse_conflict, solve_checked
+from ..solvers.conflict import refuse_conflict
+from ..solvers.explicit import COMPARISON, solve_checked
 from ..solvers.run import Run
 from .frame import Frame
+from .prices import price, solver_price
 from .records import Price, Training, term_names
 
+FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over this
 ON_BOUND = 1e-10  # of the targets' spread: a constraint's row this near its bound is on it
-NEAR_BOUND = 1e-6  # the same for an answer that rests on a solver's residuals
-LINEAR = cp.constraints.Inequality | cp.constraints.Equality
 
 
-def model_variables(training: Training, w: Any, b: Any, predict: Callable[[Any], Any]) -> Variables:
+def model_variables(
+    training: Training, features: Features, w: Any, b: Any, predict: Callable[[Any], Any]
+) -> Variables:
     """What a constraint sees of x ↦ φ(x)·w + b."""
-    assert isinstance(training.design, FeatureDesign)
-    features = training.design.features
     if (expansion := features.expansion()) is not None:
         w, b = expansion[1:] @ w, b + expansion[0] @ w
     terms = training.data.columns if features.is_linear else term_names(features, training.data)
@@ -57,44 +59,47 @@ class Constrained:
     def __init__(
         self, training: Training, frame: Frame, size: int, rules: tuple[Rules, ...], custom: Custom | None
     ) -> None:
-        self.training, self.frame, self.rules, self.custom = training, frame, rules, custom
+        self.training = training
+        self.frame = frame
+        self.custom = custom
         self.theta = cp.Variable(size, name="theta")
         self.variables = [self._variables(curve) for curve in range(frame.n_curves)]
-        self.stated = [
-            named for rule, v in zip(rules, self.variables, strict=False) for named in rule.stated(v)
-        ]
+        self.rules = list(zip(rules, self.variables, strict=False))
+        self.stated = [named for rule, v in self.rules for named in rule.stated(v)]
         self.coefficients: dict[str, tuple[Array, Array]] = {}
         self.prices: tuple[Price, ...] = ()
 
     def _variables(self, curve: int) -> Variables:
         frame, theta = self.frame, self.theta
-        return model_variables(
-            self.training, *frame.parts(theta, curve), lambda X: frame.rows(X, curve) @ theta + frame.offset
-        )
+        assert isinstance(frame.design, FeatureDesign)
+
+        def predict(X: Matrix) -> Any:
+            return frame.rows(X, curve) @ theta + frame.offset
+
+        return model_variables(self.training, frame.design.features, *frame.parts(theta, curve), predict)
 
     def solve(
         self, problem: Problem, run: Run, use_osqp: bool, warm: Solution | None
     ) -> tuple[Solved, Problem | None]:
         """The best point, and the problem that it solves if that has the solvers' own form."""
-        named = self.stated + [
-            cut for rule, v in zip(self.rules, self.variables, strict=False) for cut in rule.cuts(v)
-        ]
+        named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
+        solved, extended = None, None
         if self.custom is None and all(self._is_linear(item.constraint) for item in named):
             solved, extended = self._as_rows(problem, named, run, use_osqp, warm)
         else:
-            solved, extended = self._through_cvxpy(problem, named, run), None
+            solved = self._through_cvxpy(problem, named, run)
         if solved is None or not solved.certificate.ok and not run.exhausted:
-            refuse_conflict({item.name: [item.constraint] for item in named})
+            refuse_conflict({item.name: item.constraint for item in named})
         if solved is None:
             raise ConvergenceError(
-                "Neither OSQP nor Clarabel found an optimum. The objective may be unbounded below, or have no point "
-                "in its domain; if neither, standardise X and y."
+                "Neither OSQP nor Clarabel found an optimum. The objective may be unbounded below, or have no "
+                "point in its domain. If neither, standardise X and y."
             )
         return solved, extended
 
     def _is_linear(self, constraint: Any) -> bool:
         own = all(variable is self.theta for variable in constraint.variables())
-        return own and isinstance(constraint, LINEAR) and constraint.expr.is_affine()
+        return own and isinstance(constraint, COMPARISON) and constraint.expr.is_affine()
 
     def _affine(self, item: Named) -> tuple[Array, Array]:
         """G and h with the constraint's expression equal to G·θ + h."""
@@ -112,20 +117,19 @@ class Constrained:
         pairs = [self._affine(item) for item in named] or [(np.zeros((0, self.theta.size)), np.zeros(0))]
         G, h = np.vstack([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
         sizes = [item.constraint.expr.size for item in named]
-        equality = np.repeat(
-            [isinstance(item.constraint, cp.constraints.Equality) for item in named], sizes
-        ).astype(bool)
-        # Rows that vary about as much as those of the data, scaled by a power of two so that no digit changes.
-        length = np.ldexp(1.0, np.frexp(np.linalg.norm(G * problem.theta_reach, axis=1) / problem.spread)[1])
-        real = (h > -np.inf) & (G.any(axis=1) | (h > 0) | equality & (h != 0))  # the others always hold
+        is_equation = [isinstance(item.constraint, cp.constraints.Equality) for item in named]
+        equation = np.repeat(is_equation, sizes).astype(bool)
+        real = (h > -np.inf) & (G.any(axis=1) | (h > 0) | equation & (h != 0))  # the others always hold
         if np.isinf(h[real]).any():
             raise ValueError("A constraint has an infinite constant that no model can meet.")
-        infinite = np.full(np.count_nonzero(real), np.inf)
+        # Rows that vary about as much as the data do, scaled by a power of two so that no digit changes.
+        reach = np.linalg.norm(G * problem.theta_reach, axis=1)
+        length = np.ldexp(
+            1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.spread)[1]
+        )
+        hi = np.where(equation, np.inf, 0.0)[real]
         extended = problem.with_rows(
-            (G / length[:, None])[real],
-            (-h / length)[real],
-            -infinite,
-            np.where(equality[real], infinite, 0.0),
+            (G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi
         )
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
         solved = solve(extended, run, use_osqp, warm)
@@ -136,7 +140,7 @@ class Constrained:
         multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.frame.objective.unit
         binding = (multiplier != 0) | (np.abs(slack) <= ON_BOUND * problem.spread * length)
         columns = [np.split(values, np.cumsum(sizes)[:-1]) for values in (slack, binding, multiplier)]
-        self.prices = tuple(_price(*row) for row in zip(named, *columns, strict=False))
+        self.prices = tuple(price(*row) for row in zip(named, *columns, strict=False))
         return solved, extended
 
     def _through_cvxpy(self, problem: Problem, named: list[Named], run: Run) -> Solved | None:
@@ -153,55 +157,17 @@ class Constrained:
             coef, weight, own = self.variables[0].coef, self.training.data.weight, []
             objective = user_objective(self.custom.loss, self.custom.penalty, residual, coef, weight)
         explicit = cp.Problem(cp.Minimize(objective), [link, *own, *constraints])
-        certificate, solver = solve_checked(explicit, run, load_any=True)
-        if certificate is None:
+        if (answer := solve_checked(explicit, run)) is None:
             return None
         point = Solution(np.array(link.dual_value), np.array(theta.value))
         if self.custom is None:
             point = problem.snapped(point)
-        if named:
-            self.prices = self._solver_prices(named, point.theta, problem.theta_reach)
-        return Solved(
-            point if basis is None else Solution(point.beta, basis @ point.theta), certificate, solver
+        if basis is not None:
+            point = Solution(point.beta, basis @ point.theta)
+        self.prices = tuple(
+            solver_price(item, theta, problem.theta_reach, self.frame.objective.unit) for item in named
         )
-
-    def _solver_prices(self, named: list[Named], value: Array, units: Array) -> tuple[Price, ...]:
-        """A slack is nil if it is small beside what a typical change of θ would make of it."""
-        prices = []
-        for item in named:
-            constraint, slacks = item.constraint, []
-            for point in (value + units * np.cos(np.arange(len(value))), value):
-                self.theta.value = point
-                with np.errstate(all="ignore"):
-                    slacks.append(
-                        np.ravel(
-                            -constraint.expr.value if isinstance(constraint, LINEAR) else np.nan, order="F"
-                        )
-                    )
-            moved, slack = slacks
-            multiplier = (
-                np.ravel(constraint.dual_value, order="F") if isinstance(constraint, LINEAR) else slack
-            )
-            binding = ~(
-                np.abs(slack) > NEAR_BOUND * np.nan_to_num(np.abs(moved - slack), nan=1.0, posinf=1.0)
-            )
-            prices.append(_price(item, slack, binding, multiplier * binding * self.frame.objective.unit))
-        return tuple(prices)
-
-
-def _price(item: Named, slack: Array, binding: Array, multiplier: Array) -> Price:
-    """CVXPY stores both a <= b and b >= a as a − b ≤ 0, so a rise of b lowers the objective by the multiplier."""
-    sides = item.constraint.args
-    sign = 1.0 if sides[0].is_constant() and not sides[-1].is_constant() else -1.0
-    return Price(
-        item.name,
-        item.labels,
-        item.shape,
-        np.where(binding & ~np.isnan(slack), 0.0, slack),
-        binding,
-        multiplier,
-        sign,
-    )
+        return Solved(point, answer.certificate, answer.solver)
 
 
 def _on_exact_bounds(problem: Problem, solved: Solved, n_data: int, tol: float) -> Solved:
@@ -214,5 +180,5 @@ def _on_exact_bounds(problem: Problem, solved: Solved, n_data: int, tol: float) 
     places, columns = A[resting].nonzero()
     theta[columns] = problem.y[rows][resting] / A[resting][places, columns]
     point = replace(solved.point, theta=theta)
-    certificate: Certificate = certify(problem, point, tol)
+    certificate = certify(problem, point, tol)
     return Solved(point, certificate, solved.solver) if certificate.ok else solved

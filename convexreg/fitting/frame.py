@@ -105,6 +105,14 @@ class Frame:
         return problem
 
 
+def by_curve(residual: Array, n_rows: int, objective: Objective) -> Array:
+    """y − f(x) on the training rows from a problem's residuals, with a column for each of several curves."""
+    if objective.nu is not None:
+        return (residual[:n_rows] + residual[n_rows : 2 * n_rows]) / 2
+    n_curves = len(objective.losses)
+    return residual[:n_rows] if n_curves == 1 else residual[: n_rows * n_curves].reshape(n_curves, n_rows).T
+
+
 def linear_fields(features: Features, w: Array, b: Array) -> dict[str, Any]:
     """The fields of a Fit for x ↦ φ(x)·w + b, where ``w`` has a column for each curve."""
     coef, intercept = features.for_user(w, b)

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.reductions.solution import Solution
 
 from ..certificate import Certificate
 from ..design import FeatureDesign
 from ..errors import ConvergenceError
 from ..formulations.formulation import Formulation, Source, require_convex
 from ..parameters import check_parameters
-from ..solvers.explicit import refuse_conflict, solve_checked
+from ..solvers.conflict import refuse_conflict
+from ..solvers.explicit import solve_checked
 from ..solvers.run import Run
 from ..threads import own_threads
 from .fit import fit
@@ -55,15 +57,7 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9) -> Answer:
     if not isinstance(formulation, Formulation | cp.Problem):
         raise TypeError(f"cr.solve takes a formulation or a cvxpy.Problem; got {type(formulation).__name__}.")
     problem = formulation if isinstance(formulation, cp.Problem) else formulation.problem
-    names = (
-        {
-            c.id: name
-            for name, c in getattr(formulation, "constraints", {}).items()
-            if isinstance(formulation, Formulation)
-        }
-        if isinstance(formulation, Formulation)
-        else {}
-    )
+    names = {c.id: name for name, c in formulation.constraints.items()} if problem is not formulation else {}
     constraints = {names.get(c.id, f"constraint {k + 1}"): c for k, c in enumerate(problem.constraints)}
     if isinstance(formulation, Formulation) and formulation.source is not None:
         certificate, solver = _from_source(formulation, formulation.source, tol)
@@ -87,7 +81,8 @@ def _from_source(formulation: Formulation, source: Source, tol: float) -> tuple[
     result = fit(Training(active, design, source.intercept), source.objective, Run(tol=tol))
     if isinstance(source.design, FeatureDesign):  # the features are the formulation's X
         data = type(data)(source.design.matrix, data.y, data.weight)
-    formulation.load(Fitted(data, result, source.intercept).named_values(result.w))
+    values = Fitted(data, result, source.intercept).named_values(result.w)
+    formulation.load(values, values)
     return result.certificate, result.solver
 
 
@@ -97,18 +92,15 @@ def _as_written(problem: cp.Problem, constraints: dict[str, Any], tol: float) ->
     if not problem.objective.is_dcp():
         raise ValueError("The objective is not convex by CVXPY's rules.")
     with own_threads:
-        certificate, solver = solve_checked(problem, Run(tol=tol))
-    if certificate is not None and certificate.ok:
-        return certificate, solver
-    refuse_conflict({name: [constraint] for name, constraint in constraints.items()})
-    found = (
-        "no optimum, so it may be unbounded"
-        if certificate is None
-        else (
-            f"no answer that passes: the best had a relative gap of {certificate.gap:.1e} (tol={tol:g}) and an "
-            f"infeasibility of {max(certificate.primal_residual, certificate.dual_residual):.1e}"
-        )
-    )
+        answer = solve_checked(problem, Run(tol=tol))
+    if answer is not None and answer.certificate.ok:
+        return answer.certificate, answer.solver
+    problem.unpack(
+        Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {})
+    )  # leaves no unchecked values
+    refuse_conflict(constraints)
+    if answer is None:
+        raise ConvergenceError("OSQP and Clarabel found no optimum. The problem may be unbounded.")
     raise ConvergenceError(
-        f"OSQP and Clarabel found {found}. If the data are far from unit size, standardise them."
+        f"{answer.certificate.failure} If the data are far from unit size, standardise them."
     )

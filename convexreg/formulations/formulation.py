@@ -33,6 +33,8 @@ def require_convex(name: str, constraint: Any) -> None:
             f"The constraint {name!r} is {type(constraint).__name__}, not a CVXPY constraint. "
             "Write it with <=, >= or == on the model's variables."
         )
+    if any(parameter.value is None for parameter in constraint.parameters()):
+        raise ValueError(f"The constraint {name!r} has a cvxpy.Parameter without a value.")
     if not constraint.is_dcp() or any(
         v.attributes["boolean"] or v.attributes["integer"] for v in constraint.variables()
     ):
@@ -69,7 +71,7 @@ class Formulation:
         self.variables = {variable.name(): variable for variable in self.problem.variables()}
         self.source = source
 
-    def subject_to(self, **constraints: Any) -> "Formulation":
+    def subject_to(self, /, **constraints: Any) -> "Formulation":
         """A new formulation with these further named constraints, on the same variables."""
         for name, constraint in constraints.items():
             if name in self.constraints:
@@ -77,14 +79,11 @@ class Formulation:
             require_convex(name, constraint)
         return Formulation(self.problem.objective, self.constraints | constraints)
 
-    def load(self, values: dict[str, Any]) -> "Formulation":
-        """Put in a solution found elsewhere: a value for each variable's name, and a multiplier for each constraint's."""
+    def load(self, values: dict[str, Any], multipliers: dict[str, Any]) -> "Formulation":
+        """Put in a solution that was found elsewhere, by the names of the variables and constraints."""
         primal = {v.id: np.array(values[name], float).reshape(v.shape) for name, v in self.variables.items()}
-        dual = {
-            c.id: np.array(values[name], float).reshape(c.shape)
-            for name, c in self.constraints.items()
-            if name in values
-        }
+        known = {name: c for name, c in self.constraints.items() if name in multipliers}
+        dual = {c.id: np.array(multipliers[name], float).reshape(c.shape) for name, c in known.items()}
         self.problem.unpack(Solution(cp.OPTIMAL, None, primal, dual, {}))
         return self
 

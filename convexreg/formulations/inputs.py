@@ -25,6 +25,9 @@ class Inputs:
     """X, y and the weights of one formulation."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, kernel: Any = "linear", **parameters: Any) -> None:
+        self.symbol = "X"
+        if isinstance(X, cp.Constant):  # features that already have a name
+            self.symbol, X = X.name(), X.value
         self.symbolic = any(isinstance(value, cp.Expression) for value in parameters.values())
         check_parameters(**{k: v for k, v in parameters.items() if not isinstance(v, cp.Expression)})
         if np.ndim(y) == 2 and np.shape(y)[1] == 1:  # unflattened, it would broadcast to n × n
@@ -49,7 +52,7 @@ class Inputs:
         """X, or for a kernel a matrix Φ with ΦΦᵀ = K."""
         matrix: Matrix = self.design.explicit().matrix
         self.design = FeatureDesign(Features(), matrix)
-        return constant(matrix, "X" if isinstance(self.kernel, Linear) else "Phi")
+        return constant(matrix, self.symbol if isinstance(self.kernel, Linear) else "Phi")
 
     def kernel_norm(self, beta: Any) -> Any:
         """βᵀKβ. It is written ‖Φᵀβ‖² when the features are few, because their products lose half the digits."""

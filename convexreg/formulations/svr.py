@@ -94,9 +94,7 @@ def nu_svr_primal(
     """
     data = Inputs(X, y, sample_weight, kernel, C=C, nu=nu)
     epsilon = cp.Variable(name="epsilon")
-    fixed = svr_primal(
-        data.features().value, data.data.y, C=C, epsilon=epsilon, sample_weight=data.data.weight
-    )
+    fixed = svr_primal(data.features(), data.data.y, C=C, epsilon=epsilon, sample_weight=data.data.weight)
     objective = cp.Minimize(
         fixed.problem.objective.expr + constant(C, "C") * constant(nu, "nu") * data.count * epsilon
     )

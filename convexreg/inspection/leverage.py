@@ -103,7 +103,7 @@ def _free_directions(fit: Fit) -> Array:
 
 
 def _lasso_without_each(training: Training, fit: Fit, residual: Array) -> Settled | None:
-    """Solve for the same coefficients and signs without each row, and keep the rows for which that is optimal.
+    """Solve for the same coefficients and signs without each row, and keep the rows where that is optimal.
 
     The penalty is on the mean loss, so beside the summed loss it shrinks by the share of weight that leaves.
     """

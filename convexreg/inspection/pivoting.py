@@ -2,8 +2,8 @@
 
     minimise ½βᵀKβ − yᵀβ + ε‖β‖₁  with  lo ≤ β ≤ hi  and  Σβ = 0
 
-It keeps the upper Cholesky factor R of K + shift·11ᵀ on the first m of ``rows``, and updates it as rows join and
-leave. The shift changes nothing where Σβ = 0, and makes the matrix definite. ``residual`` is always y − Kβ.
+It keeps the upper Cholesky factor R of K + shift·11ᵀ on the first m of ``rows``, and updates it as rows join
+and leave. The shift changes nothing where Σβ = 0, and makes the matrix definite. ``residual`` is y − Kβ.
 Plain loops stand where NumPy calls would, because those take Numba seconds to compile.
 """
 
@@ -227,7 +227,7 @@ def pivot(
             moved[k], before[k] = rows[k], beta[rows[k]]
             halves[0, k], halves[1, k] = 1.0, residual[rows[k]] - edge[rows[k]] - level
         _forward(R, m, halves)
-        m = _walk(R, rows, m, halves, beta, floor, ceiling, -total)
+        m = _walk(R, rows, m, halves, beta, floor, ceiling, 0.0 if balanced else -total)
         for k in range(n_moved):
             row = moved[k]
             beta[row] = _snapped(beta[row], lo[row], hi[row], DUST * size / n)

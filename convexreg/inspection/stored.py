@@ -1,4 +1,4 @@
-"""Many fits of a piecewise linear loss to one stored kernel matrix, with next to no work outside compiled loops.
+"""Many fits of a piecewise linear loss to one stored kernel matrix, with little work outside compiled loops.
 
 A grid search and leave-one-out need hundreds of fits that differ a little. They are made here and certified
 together, and whichever does not pass is left to the general solvers. Importing this module imports Numba.
@@ -35,7 +35,7 @@ MAX_STARTS = 30  # earlier solutions that are weighed as a start
 
 @dataclass(frozen=True)
 class Box:
-    """An objective in the dual's terms: the bounds on the multiplier of a row of unit weight, and the tube."""
+    """An objective in the dual's terms: the bounds on a multiplier of unit weight, and the tube."""
 
     lo: float
     hi: float
@@ -63,7 +63,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Batch:
-    """Fits with a row each. ``residual`` is y − f(x), computed afresh, and ``ok`` is the certificate's verdict."""
+    """Fits with a row each. ``residual`` is y − f(x), and ``ok`` is the certificate's verdict."""
 
     beta: Array
     intercept: Array
@@ -149,7 +149,7 @@ class Stored:
         point.beta = beta
 
     def _block(self, wanted: Array) -> tuple[Array, Array]:
-        """The wanted rows and their float32 matrix, or all rows if that saves too little to repay the copy."""
+        """The wanted rows and their float32 matrix, or all rows if a copy would save too little."""
         rows = wanted.nonzero()[0]
         if len(rows) > MOST_ROWS * len(wanted):
             return np.arange(len(wanted)), self._single
@@ -158,7 +158,7 @@ class Stored:
         return rows, block
 
     def factor(self, point: Point) -> tuple[Array, Array]:
-        """The free rows and their factor. Those nearest a bound come last, where they are cheapest to drop."""
+        """The free rows and their factor. Those nearest a bound come last, where dropping is cheapest."""
         room = np.minimum(np.abs(point.beta), np.minimum(point.beta - point.lo, point.hi - point.beta))
         free = room.nonzero()[0]
         free = free[(-room[free]).argsort()]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Matrix, dense
+from ..arrays import Array, dense
+from ..constraints.variables import Variables
 from ..design import FeatureDesign, KernelDesign
 from ..features import BasisFeatures, Features
 from ..fitting.constrained import model_variables
@@ -14,15 +15,17 @@ from ..fitting.fitted import Fitted
 from ..fitting.frame import assemble
 from ..fitting.records import Training
 from ..fitting.restore import restored
+from ..fitting.solve import solve
 from ..formulations.formulation import Formulation
 from ..formulations.general import box_dual
+from ..formulations.inputs import constant
 from ..kernels import Precomputed
 from ..lazy import cached_property
 from ..limits import require_explicit
+from ..problem import Problem, Solution
 
-Builder = Callable[
-    ..., Formulation
-]  # (X, y, sample_weight=..., and for a dual kernel=...) -> its formulation
+# Takes (X, y, sample_weight=...), and for a dual also kernel=..., to the model's formulation.
+Builder = Callable[..., Formulation]
 
 
 @dataclass(frozen=True)
@@ -59,94 +62,95 @@ class Views:
         elif not (fit.features and fit.features.is_linear):
             require_explicit(n, len(fit.w))
 
-    def _on_all_rows(self) -> tuple[Features, Matrix, Array]:
+    def solvers_problem(self) -> tuple[Problem, Solution]:
+        """The problem in the solvers' own form, and the fit's point in it."""
+        fit = self.fitted.fit
+        assert fit.point is not None
+        return fit.problem or assemble(self.training, fit.objective)[1], fit.point
+
+    def _on_all_rows(self) -> tuple[Features, Any, Array]:
         """The features that the user would write, their matrix on every row, and the coefficients on them."""
         (design, w), data, fit = self.explicit, self.fitted.data, self.fitted.fit
         features = design.features
         if isinstance(features, BasisFeatures) and fit.coef is not None:
             features, w = replace(features, centred=False), fit.coef
-        same = data.kept is None and features is design.features
-        return features, design.matrix if same else features(data.X), w
+        matrix = design.matrix if data.kept is None and features is design.features else features(data.X)
+        return features, constant(matrix, "X" if features.is_linear else "Phi"), w
 
     def with_constraints(
-        self, primal: Formulation, features: Features, centre: Any = 0.0, offset: float = 0.0
+        self, primal: Formulation, features: Features, centre: Array, offset: float = 0.0
     ) -> Formulation:
         """The primal under the model's constraints, when its features and targets were shifted by these."""
-        training, named = replace(self.training, design=FeatureDesign(features, None)), {}
+        named = {}
         for curve, rules in enumerate(self.fitted.fit.rules):
-            w, b = primal.variables["w"], primal.variables.get("b", 0.0)
-            if w.ndim == 2:
-                w, b = w[:, curve], b[0, curve] if self.fitted.intercept else b
+            v = self._variables(primal, curve, features, centre, offset)
+            named |= {_beside(item.name, primal): item.constraint for item in rules.stated(v) + rules.cuts(v)}
+        return primal.subject_to(**named) if named else primal
 
-            def predict(X: Matrix, w: Any = w, b: Any = b) -> Any:
-                return (dense(features(X)) - centre) @ w + b + offset
-
-            shifted = np.any(centre) or offset or not self.fitted.intercept
-            v = model_variables(
-                training, w, b + offset - (centre + np.zeros(w.size)) @ w if shifted else b, predict
-            )
-            named |= {item.name: item.constraint for item in rules.stated(v) + rules.cuts(v)}
-        taken = primal.constraints
-        return (
-            primal.subject_to(**{name + " (user)" * (name in taken): c for name, c in named.items()})
-            if named
-            else primal
+    def _variables(
+        self, primal: Formulation, curve: int, features: Features, centre: Array, offset: float
+    ) -> Variables:
+        w, b = primal.variables["w"], primal.variables.get("b", constant(0.0, "0"))
+        if w.ndim == 2:
+            w, b = w[:, curve], b[0, curve] if self.fitted.intercept else b
+        level = b + offset if offset else b
+        intercept = level - centre @ w if centre.any() else level
+        return model_variables(
+            self.training, features, w, intercept, lambda X: (dense(features(X)) - centre) @ w + level
         )
 
     def primal(self) -> Formulation:
         """The primal on all the rows, with the solution and its multipliers loaded."""
         self._require_room()
         (features, matrix, w), data, fit = self._on_all_rows(), self.fitted.data, self.fitted.fit
-        primal = self.with_constraints(self.primal_of(matrix, data.y, sample_weight=data.weight), features)
-        values = self.fitted.named_values(w) if self.dual_of else {"w": w, "b": fit.intercept}
+        plain = self.primal_of(matrix, data.y, sample_weight=data.weight)
+        primal = self.with_constraints(plain, features, np.zeros(len(w)))
+        if len(primal.problem.variables()) > len(
+            plain.variables
+        ):  # the user's own, which a fit does not keep
+            solve(primal)
+            return primal
+        values = self.fitted.named_values(w)
+        multipliers = {name: values[name] for name in plain.constraints}
         for price in fit.prices:
-            name = price.name if f"{price.name} (user)" not in primal.constraints else f"{price.name} (user)"
             if not np.isnan(price.multiplier).any():
-                values[name] = price.multiplier.reshape(primal.constraints[name].shape, order="F")
-        return primal.load(
-            values | {name: v.value for name, v in primal.variables.items() if name not in values}
-        )
+                name = _beside(price.name, plain)
+                multipliers[name] = price.multiplier.reshape(primal.constraints[name].shape, order="F")
+        return primal.load(values, multipliers)
 
     def dual(self) -> Formulation:
         """The dual on all the rows, with the solution and its multipliers loaded."""
-        data, fit = self.fitted.data, self.fitted.fit
+        data, fit, w = self.fitted.data, self.fitted.fit, None
         if self.dual_of is None or fit.through_cvxpy:
             raise ValueError(
-                "This fit went through CVXPY as it was written, so it has no explicit dual. Use primal()."
+                "This fit went through CVXPY as it was written, and has no explicit dual. Use primal()."
             )
         self._require_room()
         if fit.rules or len(fit.objective.losses) > 1:
             return self._solvers_dual()
         design = self.training.design
         if isinstance(design, KernelDesign) and data.kept is None:
-            dual, w = (
-                self.dual_of(design.gram.matrix(), data.y, kernel=Precomputed(), sample_weight=data.weight),
-                None,
-            )
+            dual = self.dual_of(design.gram.matrix(), data.y, kernel=Precomputed(), sample_weight=data.weight)
         else:
             _, matrix, w = self._on_all_rows()
             dual = self.dual_of(matrix, data.y, sample_weight=data.weight)
-        return dual.load(self.fitted.named_values(w))
+        values = self.fitted.named_values(w)
+        return dual.load(values, values)
 
     def _solvers_dual(self) -> Formulation:
         """With constraints or several curves, β has an entry for each constraint too."""
-        fit = self.fitted.fit
-        problem, point, unit = (
-            fit.problem or assemble(self.training, fit.objective)[1],
-            fit.point,
-            fit.objective.unit,
-        )
-        assert point is not None
+        (problem, point), unit = self.solvers_problem(), self.fitted.fit.objective.unit
         require_explicit(len(problem.y), len(problem.y) if problem.gram else problem.A.shape[1])
-        lower, upper = problem.edges(point.beta)
-        residual = problem.residual(point)
-        below = np.where(np.isinf(lower), upper - residual, 0.0)[np.isfinite(problem.lo)]
-        above = np.where(np.isinf(upper), residual - lower, 0.0)[np.isfinite(problem.hi)]
-        values = {
-            "beta": point.beta,
-            "u": np.sqrt(problem.ridge) * point.theta,
+        (lower, upper), residual = problem.edges(point.beta), problem.residual(point)
+        multipliers = {
             "balance": unit * point.theta,
+            "beta_lower": unit * np.where(np.isinf(lower), upper - residual, 0.0)[np.isfinite(problem.lo)],
+            "beta_upper": unit * np.where(np.isinf(upper), residual - lower, 0.0)[np.isfinite(problem.hi)],
         }
-        return box_dual(problem, unit=unit).load(
-            values | {"beta_lower": unit * below, "beta_upper": unit * above}
-        )
+        values = {"beta": point.beta, "u": np.sqrt(problem.ridge) * point.theta}
+        return box_dual(problem, unit=unit).load(values, multipliers)
+
+
+def _beside(name: str, formulation: Formulation) -> str:
+    """A user's name for a constraint, kept apart from the formulation's own."""
+    return f"{name} (user)" if name in formulation.constraints else name

@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..certificate import Certificate, certify
 from ..problem import Problem, Solution
 from .conditioning import conditioned
-from .finish import finish, with_central_intercepts
+from .finish import PRECISION, finish, with_central_intercepts
 from .merging import merged
 from .run import Run
 from .structured import structured_starts
@@ -48,7 +48,7 @@ def solve(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None = No
     for solver, point in _starts(working, run, use_osqp, warm):
         if run.exhausted:
             return judged(replace(point, beta=np.clip(point.beta, problem.lo, problem.hi)), solver)
-        point = finish(working, point)
+        point = finish(working, point, PRECISION / 100 if problem.has_constraints else PRECISION)
         solved = judged(point, solver)
         if not solved.certificate.ok or solved.certificate.gap > run.tol:
             solved = min(solved, judged(finish(working, point, precision=0.0), solver), key=_badness)

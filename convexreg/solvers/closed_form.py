@@ -110,12 +110,12 @@ def refine(
         (SAFETY**2 * EPS * size) ** 2,
         unfitted,
         tol,
-        dual_residual=_unexplained(gradient, norms, size, squares, v),
+        dual_residual=_unexplained(gradient, norms + ridge**0.5, size, squares),
     )
     return v, low, certificate
 
 
-def _unexplained(gradient: Array, norms: Array, size: float, squares: Squares, v: Array) -> float:
+def _unexplained(gradient: Array, norms: Array, size: float, squares: Squares) -> float:
     """The gradient relative to its terms. It also covers the directions that the rank left out."""
     rounding = 1e-6 * squares.magnitude  # a column that is constant but for its last digits explains nothing
     return float((np.abs(gradient) / np.maximum((norms + rounding) * size, 1e-300)).max())

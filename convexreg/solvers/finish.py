@@ -35,7 +35,7 @@ class _State:
         self.imbalance = problem.imbalance(point)
         self.scale = problem.multiplier_scale(point.beta)
         self.noise = max(precision * problem.spread, problem.rounding(point))
-        total = np.abs(point.beta).sum() or self.scale
+        total = max(np.abs(point.beta).sum(), self.scale)
         self.unbalanced = np.abs(self.imbalance / problem.column_size).max(initial=0.0) / total
         self.violation = max(self.worst_pull / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
 

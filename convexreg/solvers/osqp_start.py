@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,21 @@ from ..formulations.squares import least_squares
 from ..limits import require_explicit
 from ..linalg.gram import StoredGram
 from ..problem import Problem, Solution
-from .explicit import run_osqp
+from .backends import Compiled, call_osqp
 from .run import Run
 
 # OSQP's accuracy and iterations. The finish needs little, so the second attempt is rarely made.
 ATTEMPTS = ((1e-3, 400), (1e-7, 20_000))
 REACH = 30  # multipliers rarely exceed this many times spread / K's diagonal, however large C is
+
+
+def _solved(problem: Any, run: Run, accuracy: float, iterations: int) -> bool:
+    """Load OSQP's unchecked answer into a well-scaled QP, and say whether there was one."""
+    compiled = Compiled(problem, quadratic=True)
+    if (point := call_osqp(compiled.program, accuracy, run.allowance(iterations))) is not None:
+        compiled.load(point)
+        run.n_iter += point.iterations
+    return point is not None
 
 
 def osqp_starts(problem: Problem, run: Run) -> Iterator[Solution]:
@@ -48,7 +58,7 @@ def osqp_starts(problem: Problem, run: Run) -> Iterator[Solution]:
     )
     for accuracy, iterations in ATTEMPTS:
         dual = box_dual(scaled, hide_box=True)
-        if run_osqp(dual.problem, run, accuracy, iterations):
+        if _solved(dual.problem, run, accuracy, iterations):
             beta = scale * dual.variables["beta"].value
             balance = dual.constraints["balance"].dual_value if len(size) else np.zeros(0)
             point = Solution(beta, spread * balance / size - pull @ beta)
@@ -67,5 +77,5 @@ def osqp_least_squares(M: Array, target: Array, ridge: float, run: Run) -> Array
         return np.zeros(d)
     size[size == 0] = 1.0
     explicit = least_squares(M / size, target / spread, fit_intercept=False)
-    solved = run_osqp(explicit.problem, run, *ATTEMPTS[0])
+    solved = _solved(explicit.problem, run, *ATTEMPTS[0])
     return explicit.variables["w"].value * spread / size if solved else np.zeros(d)

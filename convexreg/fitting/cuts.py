@@ -1,0 +1,118 @@
+"""Solve, add the constraints that the answer breaks, and repeat. Most models have none, and take one round.
+
+Shapes and non-crossing curves are very many constraints, of which few bind. Each round's optimum bounds the
+true one from below, so the first answer that breaks nothing is optimal.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import ConvergenceError
+from ..features import Predictor
+from ..problem import Problem, Solution
+from ..solvers.choice import solve
+from ..solvers.run import Run
+from .frame import Frame, by_curve
+from .records import Fit, Training
+
+if TYPE_CHECKING:
+    from .constrained import Custom
+
+MAX_ROUNDS = 300
+CROSSING = 1e-10  # of y's spread: curves that cross by less do so by rounding
+CROSSINGS_PER_ROUND = 500
+
+
+def solve_with_cuts(
+    training: Training,
+    frame: Frame,
+    base: Problem,
+    run: Run,
+    rules: Any,
+    custom: "Custom | None",
+    warm: Solution | None,
+) -> Fit:
+    """The fit of ``base`` under its ``rules``, with its curves kept apart."""
+    use_osqp = run.starts_with_osqp(training.n_rows * frame.n_curves, len(frame.centre) // 2)
+    constrained, route = None, None
+    if rules or custom:
+        from .constrained import Constrained  # imports CVXPY
+
+        for rule in rules:
+            rule.measure_in(_spread(training, base))
+        constrained = Constrained(training, frame, len(base.ridge), rules, custom)
+    if warm is not None and (
+        len(warm.theta) != len(base.ridge) or len(warm.beta) != len(base.y) and not rules
+    ):
+        warm = None
+
+    for _ in range(MAX_ROUNDS):
+        apart = frame.kept_apart(base)
+        if constrained:
+            solved, problem = constrained.solve(apart, run, use_osqp, warm)
+        else:
+            solved, problem = solve(apart, run, use_osqp, warm), apart
+        fields, route = frame.fields(solved.point), route or solved.solver
+        residual = (problem or apart).residual(solved.point) if solved.residual is None else solved.residual
+        fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None
+        if not solved.certificate.ok or frame.n_curves == 1 and not rules:
+            break
+        crossed = _crossings(frame, fields["residual"], CROSSING * base.spread)
+        if not _tighten(rules, fields["predictor"]) and not len(crossed):
+            break
+        if len(crossed):
+            known = [] if frame.crossings is None else [frame.crossings]
+            frame = replace(frame, crossings=np.vstack([*known, crossed]))
+        warm = Solution(np.pad(solved.point.beta, (0, len(crossed))), solved.point.theta)
+        use_osqp = run.solver == "osqp"
+    else:
+        raise ConvergenceError(
+            f"A shape was still broken between the samples after {MAX_ROUNDS} rounds of cuts. "
+            "Use a smoother kernel or basis, or name the points with at=."
+        )
+    return Fit(
+        objective=frame.objective,
+        certificate=solved.certificate.rescaled(frame.objective.unit),
+        solver=solved.solver if problem is None else route,
+        n_iter=run.n_iter,
+        point=solved.point,
+        problem=None if problem is base and frame.n_rows else problem,
+        crossings=frame.crossings,
+        through_cvxpy=problem is None,
+        rules=rules,
+        prices=constrained.prices if constrained else (),
+        factor=None if frame.n_rows else training.squares.factor,
+        **fields,
+    )
+
+
+def _spread(training: Training, problem: Problem) -> float:
+    """The spread of y that shapes are held to: its standard deviation, or less if outliers inflate that."""
+    if training.digest is not None or np.isinf(problem.hi[0]):
+        factor = training.squares.factor
+        return float(np.linalg.norm(factor.R[1:, -1]) / factor.weight**0.5) or problem.spread
+    return min(float(np.std(training.data.y)) or np.inf, problem.spread)
+
+
+def _crossings(frame: Frame, residual: Array, tolerance: float) -> Array:
+    """The (row, lower curve) pairs, not yet constrained, at which curves cross worst."""
+    if frame.n_curves == 1:
+        return np.zeros((0, 2), int)
+    overlap = np.diff(residual, axis=1)
+    if frame.crossings is not None:
+        overlap[tuple(frame.crossings.T)] = 0.0
+    pairs = np.argwhere(overlap > tolerance)
+    return pairs[np.argsort(-overlap[tuple(pairs.T)])[:CROSSINGS_PER_ROUND]]
+
+
+def _tighten(rules: Any, predictor: Predictor) -> bool:
+    """Let every curve's guards cut, and say whether any did."""
+
+    def curve(k: int) -> Any:
+        return lambda X: predictor(X).reshape(len(X), -1)[:, k]
+
+    rounding = 1e-15 * np.abs(predictor.b).max()
+    return sum(rule.tighten(curve(k), rounding) for k, rule in enumerate(rules)) > 0

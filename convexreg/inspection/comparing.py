@@ -1,0 +1,68 @@
+"""The scales and tolerances on which ``verify()`` compares a fit with a fresh solution."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import EPS
+from ..formulations.formulation import Formulation
+from ..solvers.explicit import solve_checked
+from ..solvers.run import Run
+from .verification import Check, compare
+from .views import Views
+
+OBJECTIVE = 1e-7  # relative
+VALUES = (
+    1e-5  # of the targets' spread; near a smooth optimum, values err by the root of the objective's error
+)
+SOLVER_NAMES = {"osqp": "OSQP", "clarabel": "Clarabel"}
+
+
+class Comparer:
+    """A fit under examination. Tolerances widen by what rounding, and the fresh answers' own gaps, allow."""
+
+    def __init__(self, views: Views) -> None:
+        self.views = views
+        self.fit = views.fitted.fit
+        self.training = views.training
+        self.y, self.weight = self.training.data.y, self.training.data.weight
+        self.predictions = self.fit.predictor(self.training.data.X)
+        self.spread = views.fitted.spread
+        self.rounding = 100 * EPS * (np.abs(self.y).max() + np.abs(self.fit.b).max())  # of a prediction
+        self.solvers: set[str] = set()
+        self.notes: list[str] = []
+        self.doubt = 0.0  # how far the fresh objectives may be from the optimum
+
+        certificate, objective = self.fit.certificate, self.fit.objective
+        self.value = certificate.primal_objective
+        unfitted = objective.C * self.weight.sum() * objective.loss([self.spread + self.fit.epsilon])[0]
+        nothing_left = abs(self.value) < 1e-9 * unfitted and not (
+            objective.l2 and self.value > 1e-15 * unfitted
+        )
+        self.size = 1e-3 * unfitted if nothing_left else abs(self.value)
+        self.slack = OBJECTIVE + certificate.gap * certificate.ok + min(certificate.floor, 1e-5)
+
+    def solved(self, formulation: Formulation, name: str) -> bool:
+        """Solve afresh. An answer that fails its own check says nothing about the fit, so it is set aside."""
+        answer = solve_checked(formulation.problem, Run(tol=1e-8))
+        self.solvers |= {SOLVER_NAMES[answer.solver]} if answer else set(SOLVER_NAMES.values())
+        if answer is None or not answer.certificate.ok:
+            self.notes.append(f"The {name} was too ill-conditioned for them, so it is not compared.")
+            return False
+        certificate = answer.certificate
+        error = abs(certificate.primal_objective - certificate.dual_objective)
+        self.doubt += error + EPS * abs(certificate.primal_objective)
+        return True
+
+    @property
+    def w_error(self) -> float:
+        """How far a fresh w may be from the optimum, by the strong convexity of the penalty."""
+        return float((2 * self.doubt / self.fit.objective.l2) ** 0.5) if self.fit.objective.l2 else 0.0
+
+    def objectives(self, name: str, ours: float, theirs: float, rounding: float = 0.0) -> Check:
+        """Compare two values of the objective."""
+        return compare(name, ours, theirs, self.size, self.slack, self.doubt + rounding)
+
+    def values(self, name: str, ours: Any, theirs: Any, tolerance: float, rounding: float = 0.0) -> Check:
+        """Compare values in the units of y."""
+        return compare(name, ours, theirs, self.spread, tolerance, self.rounding + rounding)
