@@ -62,8 +62,9 @@ def path(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if isinstance(entries.iloc[0, 0], str):
         _region_strips(ax, values, entries)
     else:
-        _lines(ax, values, entries)
-        ax.set_ylabel(plain(table.attrs.get("show", "values")).removesuffix("s"))
+        kind = table.attrs.get("show", "values")
+        _lines(ax, values, entries.add_prefix("row ") if kind == "multipliers" else entries)
+        ax.set_ylabel(kind.removesuffix("s"))
     return ax
 
 

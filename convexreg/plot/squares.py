@@ -71,7 +71,6 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
     labels = ["intercept" if has_intercept and k == 0 else f"coefficient of {plain(names[k])}" for k in pair]
     ax.set(xlabel=labels[0], ylabel=labels[1])
     if ax.name == "3d":
-        ax.set(zlabel="sum of squares")
         ax.legend(frameon=False, fontsize="small")
     else:
         legend(ax)
@@ -97,6 +96,10 @@ def _rings(ax: Any, R: Array, bottom: Array, least: float, depth: float) -> None
     if ax.name == "3d":
         ax.computed_zorder = False  # or the surface would hide its own lowest point
         ax.plot_surface(first, second, height, cmap="Blues_r", alpha=0.6, linewidth=0, zorder=1)
+        ax.set_zlabel("sum of squares")
+        ax.locator_params(nbins=4)
+        ax.tick_params(labelsize="small", pad=0)
+        ax.set_box_aspect(None, zoom=0.8)  # matplotlib's layout leaves no room for the labels of 3-D axes
         return
     levels = np.asarray(MaxNLocator(RINGS).tick_values(least, least + depth))
     levels = levels[(levels > least + depth / 100) & (levels < least + depth)]
