@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -43,7 +44,8 @@ MODELS = DEFAULTS + [
 
 
 def label(model):
-    return "".join(repr(model).split())
+    """A test id that is the same in every process, so without the addresses of functions."""
+    return re.sub(r"\s|at 0x\w+", "", repr(model))
 
 
 def each(models):
