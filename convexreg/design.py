@@ -85,9 +85,17 @@ class KernelDesign:
         support = (weights if weights.ndim == 1 else weights.any(axis=1)).nonzero()[0]
         return KernelPredictor(self.kernel, self.points[support], weights[support], b, self.compiled)
 
-    def monomials(self) -> FeatureDesign | None:
-        """The same model through its kernel's own feature map, if that is short enough."""
-        return _own_features(self.kernel, self.points, MAX_FEATURES)
+    def last_resort(self) -> FeatureDesign | None:
+        """Explicit features, if they are few enough. They resolve twice the digits that K itself does."""
+        if own := _own_features(self.kernel, self.points, MAX_FEATURES):
+            return own
+        if isinstance(self.kernel, Linear):
+            return None
+        return self._factored(None, MAX_FEATURES)
+
+    def _zero_features(self) -> FeatureDesign:
+        features = KernelFeatures(self.kernel, self.points[:1], np.eye(1), np.zeros((1, 1)))
+        return FeatureDesign(features, np.zeros((self.points.shape[0], 1)))
 
     def explicit(self, points: Matrix | None = None) -> FeatureDesign:
         """The same model with a factor of K as features, which also spans the further ``points``."""
@@ -95,27 +103,29 @@ class KernelDesign:
             return FeatureDesign(Features(), self.points)
         if own := _own_features(self.kernel, self.points, QUICK_FEATURES):
             return own
+        design = self._factored(points, np.inf)
+        assert design is not None
+        return design
+
+    def _factored(self, points: Matrix | None, max_rank: float) -> FeatureDesign | None:
         if self.repair is not None:
             positive = self.repair.values > self.repair.rounding
             vectors, roots = self.repair.vectors[:, positive], np.sqrt(self.repair.values[positive])
-            return FeatureDesign(
-                KernelFeatures(self.kernel, self.points, np.diag(roots), vectors), vectors * roots
-            )
+            features = KernelFeatures(self.kernel, self.points, np.diag(roots), vectors)
+            return FeatureDesign(features, vectors * roots) if len(roots) else self._zero_features()
         anchors, gram = self.points, self.gram
         if points is not None and not isinstance(self.kernel, Precomputed):
             anchors = stack_rows([self.points, points])
-            gram = (
-                make_gram(self.kernel, anchors, 0, self.compiled)
-                if self.kernel.semidefinite
-                else StoredGram(self.kernel.matrix(anchors, anchors))
-            )
-        factor = pivoted_cholesky(gram, FACTOR_TOLERANCE * gram.diagonal.max(), len(gram.diagonal))
-        assert factor is not None
+            if self.kernel.semidefinite:
+                gram = make_gram(self.kernel, anchors, 0, self.compiled)
+            else:
+                gram = StoredGram(self.kernel.matrix(anchors, anchors))
+        factor = pivoted_cholesky(gram, FACTOR_TOLERANCE * gram.diagonal.max(), max_rank)
+        if factor is None:
+            return None
         matrix, pivots = factor
-        if not len(pivots):  # the kernel is zero
-            return FeatureDesign(
-                KernelFeatures(self.kernel, anchors[:1], np.eye(1)), np.zeros((len(self.gram.diagonal), 1))
-            )
+        if not len(pivots):
+            return self._zero_features()
         features = KernelFeatures(self.kernel, anchors[pivots], np.tril(matrix[pivots]))
         return FeatureDesign(features, np.ascontiguousarray(matrix[: len(self.gram.diagonal)]))
 

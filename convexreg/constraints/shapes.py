@@ -5,16 +5,20 @@ or over ``over=(low, high)``, to 1e-6 of the spread of y. A nonlinear model of s
 ``at=``, the points at which it must hold.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, dense
 from ..data import as_points, column_names, column_position
 from ..domain import Domain
 from ..parameters import FINITE, require
-from .guards import BoxGuard, Guard, LineGuard, at_points
+from .guards import BoxGuard, LineGuard, at_points
 from .variables import Constraint
+
+MAX_CORNER_INPUTS = 12  # with more, cutting off a box's corners one by one takes too many rounds
 
 
 class Shape(Constraint):
@@ -44,9 +48,7 @@ class Shape(Constraint):
             raise ValueError(f"over must give finite ends with low <= high; got {self.over!r}.")
         return low, high
 
-    def _guard(
-        self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int
-    ) -> Guard:
+    def _guard(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Any:
         low, high = self._box(domain)
         extent = high[column] - low[column] or 1.0
         if self.at is not None:
@@ -55,6 +57,8 @@ class Shape(Constraint):
             return at_points(
                 sign, bound, order, dense(as_points(self.at, domain.columns, len(low), "at")), column, extent
             )
+        if linear and len(low) > MAX_CORNER_INPUTS:
+            return _WholeBox(sign, bound, low, high)
         if linear:
             return BoxGuard(sign, bound, np.array([[low], [high]]), np.ones((2, 1)), low, high)
         if len(low) > 1:
@@ -99,11 +103,27 @@ class _Derivative(Shape):
         return named
 
 
+@dataclass(frozen=True)
+class _WholeBox:
+    """A linear model's bound at the worst corner of a box, as one constraint."""
+
+    sign: float
+    bound: float
+    low: Array
+    high: Array
+
+    def __call__(self, v: Any) -> Any:
+        middle, swing = v.predict((self.low + self.high) / 2), (self.high - self.low) / 2 @ cp.abs(v.coef)
+        return middle - swing >= self.bound if self.sign > 0 else middle + swing <= self.bound
+
+
+@dataclass(frozen=True)
 class _Slope:
     """A linear model's slope is its coefficient, and its curvature is zero."""
 
-    def __init__(self, column: int, sign: float, order: int) -> None:
-        self.column, self.sign, self.order = column, sign, order
+    column: int
+    sign: float
+    order: int
 
     def __call__(self, v: Any) -> Any:
         value = v.coef[self.column] * (self.order == 1)

@@ -5,14 +5,13 @@ the data. Anything else, and a loss that the user wrote, goes through CVXPY.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
-from ..certificate import certify
 from ..constraints.rules import Named, Rules
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
@@ -133,8 +132,6 @@ class Constrained:
         )
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
         solved = solve(extended, run, use_osqp, warm)
-        if solved.certificate.ok:
-            solved = _on_exact_bounds(extended, solved, self.frame.n_rows * self.frame.n_curves, run.tol)
 
         multiplier, slack = np.zeros(len(h)), -(G @ solved.point.theta + h)
         multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.frame.objective.unit
@@ -168,17 +165,3 @@ class Constrained:
             solver_price(item, theta, problem.theta_reach, self.frame.objective.unit) for item in named
         )
         return Solved(point, answer.certificate, answer.solver)
-
-
-def _on_exact_bounds(problem: Problem, solved: Solved, n_data: int, tol: float) -> Solved:
-    """Put each coefficient that rests on a bound, or on an L1 penalty's zero, exactly there."""
-    rows = n_data + (problem.q[n_data:] == 0).nonzero()[0]
-    A, theta = dense(problem.A[rows]), solved.point.theta.copy()
-    resting = (np.count_nonzero(A, axis=1) == 1) & (
-        np.abs(problem.y[rows] - A @ theta) <= ON_BOUND / 100 * problem.spread
-    )
-    places, columns = A[resting].nonzero()
-    theta[columns] = problem.y[rows][resting] / A[resting][places, columns]
-    point = replace(solved.point, theta=theta)
-    certificate = certify(problem, point, tol)
-    return Solved(point, certificate, solved.solver) if certificate.ok else solved

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dense
+from ..certificate import SAFETY, certify
 from ..errors import ConvergenceError
 from ..features import Predictor
 from ..problem import Problem, Solution
-from ..solvers.choice import solve
+from ..solvers.choice import Solved, solve
+from ..solvers.finish import PRECISION
 from ..solvers.run import Run
 from .frame import Frame, by_curve
 from .records import Fit, Training
@@ -55,6 +57,8 @@ def solve_with_cuts(
             solved, problem = constrained.solve(apart, run, use_osqp, warm)
         else:
             solved, problem = solve(apart, run, use_osqp, warm), apart
+        if solved.certificate.ok and problem is not None and (rules or frame.objective.l1):
+            solved = _on_exact_bounds(problem, solved, frame.n_rows * frame.n_curves, run.tol)
         fields, route = frame.fields(solved.point), route or solved.solver
         residual = (problem or apart).residual(solved.point) if solved.residual is None else solved.residual
         fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None
@@ -87,6 +91,19 @@ def solve_with_cuts(
         factor=None if frame.n_rows else training.squares.factor,
         **fields,
     )
+
+
+def _on_exact_bounds(problem: Problem, solved: Solved, n_data: int, tol: float) -> Solved:
+    """Put each coefficient that rests on a bound, or on an L1 penalty's zero, exactly there."""
+    rows = n_data + (problem.q[n_data:] == 0).nonzero()[0]
+    A, y, theta = dense(problem.A[rows]), problem.y[rows], solved.point.theta.copy()
+    near = np.abs(y - A @ theta) <= PRECISION * problem.spread + SAFETY * problem.rounding(solved.point)
+    resting = near & (np.count_nonzero(A, axis=1) == 1)
+    places, columns = A[resting].nonzero()
+    theta[columns] = y[resting] / A[resting][places, columns]
+    point = Solution(solved.point.beta, theta)
+    certificate = certify(problem, point, tol)
+    return Solved(point, certificate, solved.solver) if certificate.ok else solved
 
 
 def _spread(training: Training, problem: Problem) -> float:

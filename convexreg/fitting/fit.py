@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import dense
 from ..design import FeatureDesign, KernelDesign
 from ..errors import ConvergenceError, ConvergenceWarning, warn
+from ..features import KernelFeatures
 from ..kernels import Polynomial, Precomputed
 from ..losses import Objective
 from ..solvers.run import Run
@@ -20,6 +21,7 @@ from .squares import fit_lasso, fit_ridge
 if TYPE_CHECKING:
     from .constrained import Custom
 
+MAX_LASSO_ROWS = 1500  # the most coefficients whose L1 penalty is stated as dense rows
 UNIT_SIZE = 30  # a column larger than this is worth naming as one to rescale
 
 
@@ -35,13 +37,8 @@ def fit(
     try:
         with own_threads, np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             result = _fit(training, objective, run, constraints, custom, warm)
-            failed = not result.certificate.ok and not run.exhausted
-            if (
-                failed
-                and isinstance(training.design, KernelDesign)
-                and (explicit := training.design.monomials())
-            ):
-                result = _fit(replace(training, design=explicit), objective, run, constraints, custom, None)
+            if not result.certificate.ok and not run.exhausted and isinstance(training.design, KernelDesign):
+                result = _on_features(training, result, run, constraints, custom)
         run.show(result.certificate.gap)
     finally:
         run.close()
@@ -68,16 +65,33 @@ def _fit(
     if constraints:
         training, rules = _with_rules(training, objective, constraints)
     if squared and isinstance(training.design, FeatureDesign):
+        if not rules and not objective.l1:
+            return fit_ridge(training, objective, run)
         if not rules:
-            return (
-                fit_lasso(training, objective, run, warm)
-                if objective.l1
-                else fit_ridge(training, objective, run)
-            )
+            lasso = fit_lasso(training, objective, run, warm)
+            if lasso.certificate.ok or run.exhausted or training.design.matrix.shape[1] > MAX_LASSO_ROWS:
+                return lasso
+            warm = None  # XᵀX has lost too many digits, so state the penalty as rows
         frame, problem = assemble_reduced(training, objective)
     else:
         frame, problem = assemble(training, objective)
-    return solve_with_cuts(training, frame, problem, run, rules, custom, warm and warm.point)
+    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm and warm.point)
+    if isinstance(result.features, KernelFeatures) and not result.through_cvxpy:
+        note = "This holds for a factor of the kernel matrix, which reproduces it to rounding."
+        return replace(
+            result, certificate=replace(result.certificate, note=note), problem=result.problem or problem
+        )
+    return result
+
+
+def _on_features(training: Training, failed: Fit, run: Run, constraints: Any, custom: "Custom | None") -> Fit:
+    """Try again on explicit features, when the kernel matrix has lost too many digits."""
+    assert isinstance(training.design, KernelDesign)
+    explicit = None if constraints else training.design.last_resort()
+    if explicit is None:
+        return failed
+    result = _fit(replace(training, design=explicit), failed.objective, run, None, custom, None)
+    return result if result.certificate.badness < failed.certificate.badness else failed
 
 
 def _with_rules(training: Training, objective: Objective, constraints: Any) -> tuple[Training, Any]:

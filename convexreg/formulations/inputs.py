@@ -44,6 +44,8 @@ class Inputs:
             if isinstance(self.kernel, Linear)
             else kernel_design(self.kernel, X, np.inf, False)
         )
+        if isinstance(self.design, FeatureDesign):
+            self.features()
         self.y = constant(self.data.y, "y")
         self.weight = None if (self.data.weight == 1).all() else constant(self.data.weight, "s")
         self.count = constant(self.data.weight.sum(), "n" if self.weight is None else "S")

@@ -33,10 +33,11 @@ def verify(views: Views, published: Check) -> Verification:
     small |= fit.w is not None and n <= MAX_ROWS and n * width <= MAX_ENTRIES
 
     checks = [published, *_recomputed(judge)]
-    if small or fit.through_cvxpy and fit.factor is None:
+    squared = np.isinf(fit.objective.loss.hi) and fit.w is not None and views.dual_of is not None
+    if small or fit.through_cvxpy and not squared:
         checks += textbook_checks(judge, reduced=False)
         what = "the explicit problem on all rows"
-    elif fit.factor is None:
+    elif not squared:
         checks += _on_subset(judge)
         what = f"the explicit dual over {min(n, SUBSET_ROWS)} of the {n:,} rows, with the rest held fixed,"
     elif width <= MAX_COLUMNS:
@@ -55,8 +56,8 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
     residual = (judge.y - judge.predictions.T).T
     if fit.through_cvxpy:
         certificate = fit.certificate
-    elif fit.factor is not None and not fit.rules:
-        certificate = _of_squares(judge)
+    elif fit.beta is None and fit.problem is None:
+        certificate = fit.certificate if fit.factor is None else _of_squares(judge)
         yield from _normal_equations(judge, residual)
     else:
         problem, point = judge.views.solvers_problem()
@@ -87,10 +88,12 @@ def _normal_equations(judge: Comparer, residual: Array) -> Iterator[Check]:
     terms = judge.spread + np.abs(judge.y).max() + np.abs(w) @ norms / len(weight) ** 0.5
     if judge.training.intercept:
         yield compare("mean residual", np.average(residual, weights=weight), 0.0, terms, 1e-12)
-    if not objective.l1:
-        ridge = objective.l2 / objective.C
-        scale = (norms * np.linalg.norm(weight) + ridge**0.5) * terms
-        yield compare("residual of the normal equations", (weight * residual) @ X, ridge * w, scale, 1e-12)
+    ridge, l1 = objective.l2 / objective.C, objective.l1 / objective.C
+    gradient = (weight * residual) @ X - ridge * w
+    allowed = np.where(w == 0, np.clip(gradient, -l1, l1), l1 * np.sign(w))
+    name = "subgradient of the L1 penalty" if l1 else "residual of the normal equations"
+    scale = (norms * np.linalg.norm(weight) + ridge**0.5) * terms + l1
+    yield compare(name, gradient, allowed, scale, 1e-10 if l1 else 1e-12)
 
 
 def _on_subset(judge: Comparer) -> Iterator[Check]:

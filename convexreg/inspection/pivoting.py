@@ -7,7 +7,10 @@ and leave. The shift changes nothing where Σβ = 0, and makes the matrix defini
 Plain loops stand where NumPy calls would, because those take Numba seconds to compile.
 """
 
+import ctypes
+
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from ..arrays import EPS, Array
 from ..linalg.jit import compiled, helper
@@ -16,6 +19,35 @@ JITTER = 200 * EPS  # relative, on the diagonal: equal rows stay solvable, and t
 DUST = 1e-13  # of the multipliers' total size: nearer to a bound than this is on it
 PATIENCE = 5  # rounds in which no row joins or leaves, after which rounding has the last word
 MIN_NEWCOMERS = 8  # rows that may join in one round, besides a quarter of those already there
+
+# SciPy's own wrapper holds the GIL, and neither it nor NumPy's can work in place on the corner of a matrix.
+_DPOTRF = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
+    get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
+)
+
+
+def factor_block(K: Array, shift: float, rows: Array, jitter: float, R: Array) -> bool:
+    """Put the factor for ``rows`` in the corner of R, a C-ordered matrix like K, and say whether there is one."""
+    _gather_triangle(K, shift, rows, jitter, R)
+    size, stride, failed = ctypes.c_int(len(rows)), ctypes.c_int(len(R)), ctypes.c_int()
+    _DPOTRF(b"L", ctypes.byref(size), R.ctypes.data, ctypes.byref(stride), ctypes.byref(failed))
+    return not failed.value
+
+
+@compiled
+def _gather_triangle(K: Array, shift: float, rows: Array, jitter: float, R: Array) -> None:
+    for i in range(len(rows)):
+        source, columns, out = K[rows[i]], rows[i:], R[i, i:]
+        for j in range(len(columns)):
+            out[j] = source[np.uint64(columns[j])] + shift
+        out[0] *= 1 + jitter
+
+
+@compiled
+def copy_triangle(R: Array, m: int, out: Array) -> None:
+    """Copy the factor of m rows."""
+    for i in range(m):
+        _copy(R[i, i:m], out[i, i:m])
 
 
 @helper

@@ -6,7 +6,7 @@ together, and whichever does not pass is left to the general solvers. Importing 
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ..linalg.loops import gather_block
 from ..losses import Objective
 from ..problem import Solution
 from ..solvers.smo import solve_block
-from .pivoting import DUST, JITTER, intercept_range, pivot, subtract_rows
+from .pivoting import DUST, JITTER, copy_triangle, factor_block, intercept_range, pivot, subtract_rows
 
 PRECISION = 1e-12  # of the targets' spread: rows that agree on the intercept to within this end a fit
 TRUSTED = 1e-9  # and a fit that rounding keeps from this is left to solvers that condition the problem
@@ -89,7 +89,7 @@ class Stored:
     def predictor(self, batch: Batch) -> Predictor:
         """The fitted functions, with a column for each."""
         if isinstance(self.design, KernelDesign):
-            return self.design.predictor(batch.beta.T, batch.intercept)
+            return replace(self.design, compiled=False).predictor(batch.beta.T, batch.intercept)
         A, centre = self.design.centred
         w = A[:, :-1].T @ batch.beta.T
         return self.design.features.predictor(w, batch.intercept - centre @ w)
@@ -111,7 +111,7 @@ class Stored:
                 point = starts.best(box)
                 if len(self.y) > PIVOT_ROWS:
                     self._approach(point)
-                self.finish(point, *self.factor(point), R)
+                self.finish(point, self.factor(point, R), R)
                 starts.add(box, point)
             points.append(point)
         lo, hi, epsilon = np.array([(box.lo, box.hi, box.epsilon) for box in boxes]).T[:, :, None]
@@ -120,7 +120,7 @@ class Stored:
     @cached_property
     def _single(self) -> Array:
         """K in float32, with entries of about 1."""
-        return np.multiply(self.K, 1 / self.size, out=np.empty(self.K.shape, np.float32), casting="same_kind")
+        return (self.K if self.size == 1 else self.K / self.size).astype(np.float32)
 
     def _approach(self, point: Point) -> None:
         """SMO on the rows that are near to moving, until it has cost about what pivoting would from here."""
@@ -157,26 +157,23 @@ class Stored:
         gather_block(self._single, rows, rows, block)
         return rows, block
 
-    def factor(self, point: Point) -> tuple[Array, Array]:
-        """The free rows and their factor. Those nearest a bound come last, where dropping is cheapest."""
+    def factor(self, point: Point, R: Array) -> Array:
+        """Factor the free rows into the corner of ``R``, and return them.
+
+        Those nearest to a bound come last, where they are cheapest to take out again.
+        """
         room = np.minimum(np.abs(point.beta), np.minimum(point.beta - point.lo, point.hi - point.beta))
         free = room.nonzero()[0]
         free = free[(-room[free]).argsort()]
-        block, jitter = np.empty((len(free), len(free))), JITTER
-        gather_block(self.K, free, free, block)
-        block += self.size
-        while True:
-            block.flat[:: len(free) + 1] *= 1 + jitter
-            try:
-                return free, np.linalg.cholesky(block.T).T
-            except np.linalg.LinAlgError:  # a coarser jitter shortens steps, and does not move the optimum
-                jitter *= 30
+        jitter = JITTER
+        while not factor_block(self.K, self.size, free, jitter, R) and jitter < 1:
+            jitter *= 30  # this shortens the steps, and does not move the optimum
+        return free
 
-    def finish(self, point: Point, free: Array, factor: Array, R: Array) -> None:
-        """Make the point optimal in place. ``R`` is room for a factor on all rows."""
+    def finish(self, point: Point, free: Array, R: Array) -> None:
+        """Make the point optimal in place, from the factor of its free rows."""
         m, rows = len(free), np.empty(len(self.y), np.int64)
         rows[:m] = free
-        R[:m, :m] = factor
         tolerance = PRECISION * self.spread + SAFETY * EPS * self.size * point.beta.dot(point.beta) ** 0.5
         point.top, point.bottom = pivot(
             self.K,
@@ -221,7 +218,8 @@ class LeavingOut:
         box, self.stored = Box.of(objective), stored
         residual = stored.y - stored.K @ beta
         self.whole = Point(beta, residual, box.lo * stored.weight, box.hi * stored.weight, box.epsilon)
-        self.free, self.factor = stored.factor(self.whole)
+        self.factor = np.empty(stored.K.shape)
+        self.free = stored.factor(self.whole, self.factor)
 
     def without_each(self, rows: Array) -> Batch:
         """A row leaves by having no room: its multiplier is zero, and the others restore the balance."""
@@ -232,7 +230,8 @@ class LeavingOut:
         residual = whole.residual + whole.beta[rows, None] * stored.K[rows]
         points = [Point(beta[k], residual[k], lo[k], hi[k], whole.epsilon) for k in range(len(rows))]
         for point in points:
-            stored.finish(point, self.free, self.factor, R)
+            copy_triangle(self.factor, len(self.free), R)
+            stored.finish(point, self.free, R)
         return stored.certified(points, lo, hi, whole.epsilon)
 
 

@@ -14,7 +14,7 @@ CANDIDATES = 128  # rows looked at for each batch of pivots
 PIVOT_RANGE = 1e-2  # a pivot is at least this share of the largest one left, which keeps the factor stable
 
 
-def pivoted_cholesky(gram: Gram, tolerance: float, max_rank: int) -> tuple[Array, Array] | None:
+def pivoted_cholesky(gram: Gram, tolerance: float, max_rank: float) -> tuple[Array, Array] | None:
     """Features F with K = F·Fᵀ to within ``tolerance`` on the diagonal, and the pivot rows.
 
     F[pivots] is lower triangular. Returns None if the rank is above ``max_rank``.

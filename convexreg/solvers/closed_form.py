@@ -104,6 +104,7 @@ def refine(
             and gap <= tol * 1e-6 * sum_squares
         ):
             break  # the step only lowered the objective, so the gap just measured still bounds it
+    v[1:] *= M.any(axis=0)  # a column of zeros gets exactly zero
     certificate = from_gap(
         sum_squares + ridge * v[1:] @ v[1:],
         gap,

@@ -11,6 +11,7 @@ from ..arrays import EPS, TINY, Array, Matrix
 from ..certificate import SAFETY, Certificate, from_gap
 
 EQUILIBRATION_ROUNDS = 12
+OUTSIZED = 30  # times most of the others
 POLISH_ROUNDS = 12
 POLISH_PROXIMAL = 1e-12
 CONE_FLOOR = 1e-7  # an interior point method's answer on a curved cone cannot be polished further
@@ -24,6 +25,7 @@ class Units:
     x: Array
     z: Array
     objective: float
+    origin: Array | float = 0.0  # added to the variables afterwards
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,16 @@ class ConeProgram:
         length = _middle(rows * self.b) or _middle(columns * self.q) or 1.0
         return self._scaled(columns * length, rows / length)
 
+    def recentred(self, x: Array) -> tuple["ConeProgram", Units]:
+        """The program with the outsized entries of the rough answer ``x``, such as an intercept, moved to zero."""
+        sizes = np.abs(x / self.equilibrated()[1].x)
+        origin = np.where(sizes > OUTSIZED * np.quantile(sizes, 0.8), x, 0.0)
+        curvature = self.P @ origin
+        constant = self.constant + origin @ (self.q + curvature / 2)
+        moved = replace(self, q=self.q + curvature, constant=constant, b=self.b - self.A @ origin)
+        program, units = moved.equilibrated()
+        return program, replace(units, origin=origin)
+
     def around(self, x: Array) -> tuple["ConeProgram", Units]:
         """The program in units in which the terms of each row are near 1 at the rough answer ``x``."""
         terms = self._per_cone(abs(self.A) @ np.abs(x) + np.abs(self.b))
@@ -107,7 +119,7 @@ class ConeProgram:
             primal,
             mismatch + stationarity @ np.abs(x),
             max(floor, CONE_FLOOR * abs(primal), 1e-11) if self.curved else floor,
-            max(1.0, abs(self.constant), np.abs(self.q).sum()),
+            max(1.0, abs(self.constant), np.abs(self.q).sum(), np.abs(self.q) @ np.abs(x)),
             tol,
             complementarity=mismatch,
             primal_residual=(broken / row_terms[linear]).max(initial=0.0),

@@ -38,7 +38,9 @@ def _in_conflict(constraints: list[Any]) -> bool:
     program = Compiled(cp.Problem(cp.Minimize(0), constraints), quadratic=False).program
     loosened = _loosened(program.equilibrated()[0])
     point = call_clarabel(loosened, 1e-11, 200)
-    return point is None or min(point.x[-1], -loosened.b @ point.z) > CONFLICT  # None: the cones themselves
+    if point is None:  # only curved cones can conflict however far the linear rows give way
+        return bool(program.curved)
+    return bool(min(point.x[-1], -loosened.b @ point.z) > CONFLICT)
 
 
 def _loosened(program: ConeProgram) -> ConeProgram:

@@ -37,7 +37,10 @@ def solve_checked(problem: cp.Problem, run: Run) -> Checked | None:
     def rescalings() -> Iterator[tuple[ConeProgram, Units]]:
         yield compiled.program.equilibrated()
         if answers:
-            yield compiled.program.around(_best(answers).point.x)
+            yield compiled.program.recentred(_best(answers).point.x)
+        yield compiled.program.around(
+            _best(answers).point.x if answers else np.zeros(len(compiled.program.q))
+        )
 
     for program, units in rescalings():
         for answer in _answers(program, units, run):
@@ -75,7 +78,7 @@ def _answers(program: ConeProgram, units: Units, run: Run) -> Iterator[Checked]:
             certificate = program.certify(x, z, run.tol)
         else:
             x, z, certificate = program.polished(x, z, run.tol)
-        point = Iterate(x * units.x, z * units.z, run.n_iter)
+        point = Iterate(x * units.x + units.origin, z * units.z, run.n_iter)
         yield Checked(point, certificate.rescaled(units.objective), solver)
 
 

@@ -17,6 +17,7 @@ OVERSHOOT = 1e7  # the proximal term keeps steps within this many multiplier siz
 DRIFT = 1e-8  # the relative imbalance that one round may add; the next round takes it out
 FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that added more is tried again
 PATIENCE = 6  # rounds without progress after which rounding is taken to have the last word
+LONG_PATIENCE = 40  # rounds that gain a little, without halving the violation
 MAX_ROUNDS = 200
 MIN_NEWCOMERS = 24  # rows that may join in one round, or as many as are already free
 DUST = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
@@ -44,24 +45,32 @@ def finish(
     problem: Problem, start: Solution, precision: float = PRECISION, run: Run | None = None
 ) -> Solution:
     """Make a nearly optimal point exact. With ``run``, the rounds count as its iterations."""
-    state = best = _State(problem, start, precision)
+    state = best = _State(problem, _dusted(problem, start), precision)
     systems = _Systems(problem)
     stalled, damping, slow = 0, 0.0, False
+    milestone, since_milestone = state.violation, 0
     for _ in range(run.allowance(MAX_ROUNDS) if run else MAX_ROUNDS):
-        if not state.violation > 1 or stalled >= PATIENCE:
-            break
+        if not state.violation > 1:
+            return state.point
+        if stalled >= PATIENCE or since_milestone >= LONG_PATIENCE:
+            return best.point
         if run:
             run.n_iter += 1
         point, gained = _round(problem, state, systems, damping, afresh=slow)
         after = _State(problem, point, precision)
-        if not after.unbalanced <= max(state.unbalanced, DRIFT):  # the solves were too coarse for the walk
+        if not (
+            after.unbalanced <= max(state.unbalanced, DRIFT)
+            and after.noise < 1e-3 * problem.spread + state.noise
+        ):
             damping, slow, stalled = max(100 * damping, FIRST_DAMPING), True, stalled + 1
-            continue
+            continue  # the solves were too coarse for so long a walk
         slow = after.violation > 0.1 * state.violation and np.array_equal(after.free, state.free)
         stalled = 0 if gained or after.violation < 0.5 * best.violation else stalled + 1
-        state, damping = after, damping / 10
+        state, damping, since_milestone = after, damping / 10, since_milestone + 1
         best = min(best, state, key=lambda candidate: candidate.violation)
-    return best.point if stalled >= PATIENCE else state.point
+        if state.violation < 0.5 * milestone:
+            milestone, since_milestone = state.violation, 0
+    return state.point
 
 
 def _round(
@@ -77,12 +86,25 @@ def _round(
     solve = systems.on(rows, proximal, stiffness, afresh)
     after, d_theta = _walk(solve, before, floor, ceiling, pull, state.imbalance)
 
-    dust = DUST * np.minimum(state.scale, ceiling - floor)
     beta = state.point.beta.copy()
-    beta[rows] = np.where(after - floor <= dust, floor, np.where(ceiling - after <= dust, ceiling, after))
+    beta[rows] = _on_ends(after, floor, ceiling, state.scale)
     change = after - before
-    gained = pull.dot(change) > state.noise * (100 * np.abs(change).sum() + state.scale / 1e3)
+    gained = pull.dot(change) > state.noise * (np.abs(change).sum() + state.scale / 1e3)
     return Solution(beta, state.point.theta + d_theta), gained
+
+
+def _on_ends(beta: Array, floor: Array, ceiling: Array, scale: float) -> Array:
+    """Multipliers that only rounding keeps from an end of their segment, put on it."""
+    dust = DUST * np.minimum(scale, ceiling - floor)
+    return np.where(beta - floor <= dust, floor, np.where(ceiling - beta <= dust, ceiling, beta))
+
+
+def _dusted(problem: Problem, point: Solution) -> Solution:
+    beta = point.beta.copy()
+    rows = ((beta > problem.lo) & (beta < problem.hi) & (beta != 0)).nonzero()[0]
+    part = beta[rows]
+    beta[rows] = _on_ends(part, *_segment(problem, rows, part, part), problem.multiplier_scale(beta))
+    return Solution(beta, point.theta)
 
 
 def with_central_intercepts(problem: Problem, point: Solution) -> Solution:

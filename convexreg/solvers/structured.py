@@ -21,6 +21,8 @@ from .screening import screened
 ITERATIONS = 20  # of the interior point method, for weighing its cost
 FLOPS_PER_NS = 40
 MAX_DENSE_ROWS = 8000  # the interior point method on all of K takes a minute here
+FINEST = 1e-14  # of the diagonal of K: what is left below this is rounding
+FEW_ROWS = 200
 MAX_RANK = 700
 FIRST_PROBE_NS = 4e6  # SMO's work before it pays to ask whether the kernel has low rank
 
@@ -54,6 +56,10 @@ def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterato
             unfinished = point
     if (approximate := others.low_rank(run)) is not None:
         yield approximate
+        if (
+            others.n > FEW_ROWS
+        ):  # all of K adds little to its factor, and the caller has a quicker last resort
+            return
     if others.dense_cost < np.inf:
         yield problem.snapped(interior_point(problem, run))
     if unfinished:
@@ -71,7 +77,7 @@ class _InteriorPoints:
     def tolerance(self) -> float:
         """What the factor may leave of K's diagonal. Times a multiplier, that is the error in a residual."""
         harmless, largest = 1e-5 * self.problem.spread / self.problem.box_scale, self.gram.diagonal.max()
-        return float(np.clip(harmless, 1e-14 * largest, 1e-6 * largest))
+        return float(np.clip(harmless, FINEST * largest, 1e-6 * largest))
 
     def are_quicker(self, work: float) -> bool:
         """Whether SMO has by now cost more than either would. Switching then at most doubles the time."""
