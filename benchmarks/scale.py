@@ -23,7 +23,7 @@ def _megabytes_now() -> float:
 
 
 def streaming() -> None:
-    """The parts are generated as they are needed. Memory is the whole process at its peak, imports included."""
+    """Parts are generated as they are needed. Memory is the whole process at its peak, with its imports."""
     rng, truth = np.random.default_rng(0), np.linspace(-1, 1, N_COLUMNS)
     model, seconds = cr.LeastSquares(), []
 

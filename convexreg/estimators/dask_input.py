@@ -28,7 +28,7 @@ def _in_row_blocks(values: Any) -> Any:
 
 
 def _blocks(values: Any) -> tuple[list[Any], list[Any]]:
-    """The blocks of rows as delayed values, and their lengths, which are delayed too if Dask does not know them."""
+    """The blocks of rows as delayed values, and their lengths, delayed too if they are not known."""
     from dask import delayed
 
     if not is_dask(values):
@@ -82,7 +82,7 @@ def _on_part(function: Callable[..., Any], start: int, weight_for_all: Any, **pa
 
 @dataclass(frozen=True)
 class Parts:
-    """X, y and the weights, cut alike where X is cut, with no empty part. Nothing is collected but lengths."""
+    """X, y and the weights, all cut where X is, with no empty part. Nothing is collected but lengths."""
 
     parts: dict[int, dict[str, Any]]  # by first row, then by argument
     weight_for_all: Any

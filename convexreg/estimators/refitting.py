@@ -1,9 +1,10 @@
 """The questions that are answered by fitting again."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from .base import Model
 OBJECTIVE_PARAMETERS = ("C", "epsilon", "alpha", "l1_ratio", "nu", "delta", "quantile")
 
 
-def design_key(parameters: dict[str, Any]) -> tuple[bool, ...]:
+def design_key(parameters: Mapping[str, Any]) -> tuple[bool, ...]:
     """Objectives with equal keys can share a Training. Only a penalty of zero changes how the rows enter."""
     return tuple(np.isscalar(value := parameters.get(name)) and value == 0 for name in ("alpha", "l1_ratio"))
 
@@ -52,7 +53,7 @@ class Refitting(Model):
         Returns
         -------
         DataFrame
-            A row for each value, with ``objective``, ``n_support`` and a column for each term or training row.
+            A row for each value, with ``objective``, ``n_support`` and a column for each term or row.
 
         Examples
         --------
@@ -66,7 +67,8 @@ class Refitting(Model):
         if parameter not in known:
             advice = f"Choose one of {known}, or use" if known else "Its objective has no parameter. Use"
             raise ValueError(
-                f"{type(self).__name__} has no path along {parameter!r}. {advice} GridSearch to compare settings."
+                f"{type(self).__name__} has no path along {parameter!r}. "
+                f"{advice} GridSearch to compare settings."
             )
         kind = paths.kind_of(show, fitted.fit)
         if values is None:
@@ -85,9 +87,9 @@ class Refitting(Model):
         Returns
         -------
         DataFrame
-            On the user's index. ``residual`` is y less the prediction of the fit without the row. ``influence``
-            is the root mean square change of the predictions on the training rows, in the units of y. A squared
-            loss also gives ``leverage`` and ``cooks_distance``.
+            On the user's index. ``residual`` is y less the prediction of the fit without the row.
+            ``influence`` is the root mean square change of the predictions on the training rows, in the units
+            of y. A squared loss also gives ``leverage`` and ``cooks_distance``.
 
         Examples
         --------
@@ -103,9 +105,9 @@ class Refitting(Model):
     def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """An interval for a new observation at each row of X, as the columns ``lower`` and ``upper``.
 
-        Unconstrained least squares gives the t interval. Every other model gives the conformal CV+ interval from
-        ten cross-validated fits, which are made on the first call and kept. It assumes only that new rows are
-        drawn as the training rows were, and ``level`` is its coverage on average over them.
+        Unconstrained least squares gives the t interval. Every other model gives the conformal CV+ interval
+        from ten cross-validated fits, which are made on the first call and kept. It assumes only that new
+        rows are drawn as the training rows were, and ``level`` is its coverage on average over them.
 
         Examples
         --------
@@ -121,7 +123,7 @@ class Refitting(Model):
         if result.inverse is not None and not result.objective.l2:
             lower, upper = intervals.t_interval(result, twin.fit_intercept, rows, level)
         else:
-            rank = intervals.conformal_rank(np.count_nonzero(self._fitted.data.weight), level)
+            rank = intervals.conformal_rank(int(np.count_nonzero(self._fitted.data.weight)), level)
             lower, upper = self._held_out().interval(rows, rank)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame({"lower": lower, "upper": upper}, index)
@@ -144,18 +146,20 @@ class Refitting(Model):
 
     def _fits_of(self, models: list[Self]) -> Iterator[Fitted]:
         """The fit of each model to this one's rows."""
-        data, key = self._fitted.data, None
-        for model in models:
-            if key != (key := design_key(vars(model))):
-                training, result = model._structured()._training(data), None
-            result = model._refit(training, result)
-            yield Fitted(data, result, model.fit_intercept)
+        data = self._fitted.data
+        for _, group in groupby(models, lambda model: design_key(vars(model))):
+            alike = list(group)
+            training = alike[0]._structured()._training(data)
+            result = None
+            for model in alike:
+                result = model._refit(training, result)
+                yield Fitted(data, result, model.fit_intercept)
 
     def _varied(self, parameters: dict[str, Any]) -> Self:
-        """A copy of this unfitted model with other parameters, checked, at a fraction of the cost of a clone."""
+        """A copy of this unfitted model with other parameters, checked. It is far cheaper than a clone."""
         check_parameters(**{k: v for k, v in parameters.items() if v is not None or k not in self._automatic})
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **parameters)
+        twin.__dict__.update(vars(self), **parameters)
         return twin
 
     @property

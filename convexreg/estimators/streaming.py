@@ -152,8 +152,8 @@ class Streaming(Regressor):
         newly_penalised = getattr(features, "centred", False) and self._penalises_coefficients()
         if before["fit_intercept"] != self.fit_intercept or not same_basis or newly_penalised:
             raise ValueError(
-                "basis, fit_intercept or a penalty of zero has changed since the last part, so the parts cannot "
-                "be merged. Start again with a new model."
+                "basis, fit_intercept or a penalty of zero has changed since the last part, so the parts "
+                "cannot be merged. Start again with a new model."
             )
         if "_digest" in vars(self):
             return features, self._digest
@@ -163,7 +163,7 @@ class Streaming(Regressor):
         if digest is None:
             raise ValueError(NO_WEIGHT)
         result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, digest))
-        vars(self).pop("_rows", None)
+        self.__dict__.pop("_rows", None)
         self._adopt(
             names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False
         )

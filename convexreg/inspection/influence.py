@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, tiles
+from ..features import KernelFeatures
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
 from ..fitting.restore import restored
@@ -54,9 +55,9 @@ def leave_one_out(fitted: Fitted, refit: Refit, own_loss: bool) -> pd.DataFrame:
     elif is_plain_box(fit.objective) and not fit.rules and not _is_repaired(training, fit):
         _skip_rows_inside_tube(fit, left)
         _from_stored_kernel(training, fit, left)
-    for row in left.pending.nonzero()[0]:
+    for row in left.pending.nonzero()[0].tolist():
         predicted = _fit_without(row, fitted, training, refit).predictor(training.data.X)
-        left.record(row[None], training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
+        left.record(np.array([row]), training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
     return _table(fitted, left, leverage)
 
 
@@ -75,7 +76,8 @@ def _fit_without(row: int, fitted: Fitted, training: Training, refit: Refit) -> 
     weight = training.data.weight.copy()  # a repair depends on every row, so it is made again
     weight[row] = 0.0
     data = replace(fitted.data, weight=fitted.data.spread_out(weight))
-    on_kernel = replace(fit, features=None, kernel=getattr(fit.features, "kernel", fit.kernel))
+    kernel = fit.features.kernel if isinstance(fit.features, KernelFeatures) else fit.kernel
+    on_kernel = replace(fit, features=None, kernel=kernel)
     return refit(restored(replace(fitted, data=data, fit=on_kernel)), None)
 
 

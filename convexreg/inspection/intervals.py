@@ -27,7 +27,7 @@ def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float) -> tuple[Arra
             "Use more rows or fewer terms."
         )
     factors = np.empty(X.shape[0])
-    for rows in tiles(*X.shape, at_least=4096):
+    for rows in tiles(X.shape[0], X.shape[1], at_least=4096):
         features = dense(fit.features(X[rows]))
         factors[rows] = variance_factors(fit, intercept, np.ones(len(features)), features)
     half = stdtrit(df, (1 + level) / 2) * np.sqrt(variance * (1 + factors))

@@ -27,7 +27,7 @@ _DPOTRF = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
 
 
 def factor_block(K: Array, shift: float, rows: Array, jitter: float, R: Array) -> bool:
-    """Put the factor for ``rows`` in the corner of R, a C-ordered matrix like K, and say whether there is one."""
+    """Put the factor for ``rows`` in the corner of R, which is laid out like K. Say whether there is one."""
     _gather_triangle(K, shift, rows, jitter, R)
     size, stride, failed = ctypes.c_int(len(rows)), ctypes.c_int(len(R)), ctypes.c_int()
     _DPOTRF(b"L", ctypes.byref(size), R.ctypes.data, ctypes.byref(stride), ctypes.byref(failed))

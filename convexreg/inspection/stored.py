@@ -129,7 +129,7 @@ class Stored:
         while True:
             top, bottom = intercept_range(residual, beta, point.lo, point.hi, point.epsilon, least, most)
             violation, level = top - bottom, (top + bottom) / 2
-            if not violation > target or work > _pivoting_cost(n, np.count_nonzero(least == most)):
+            if not violation > target or work > _pivoting_cost(n, int(np.count_nonzero(least == most))):
                 break
             rows, block = self._block(np.maximum(least - level, level - most) > -MARGIN * violation)
             after, m = beta[rows], len(rows)

@@ -80,12 +80,13 @@ class Scored:
             if value not in (0, NATURAL_ENDS.get(_short(name))) and name not in self._differing(tied):
                 end, beyond = ("smallest", "smaller") if value == values[0] else ("largest", "larger")
                 sentences.append(
-                    f"The best {name}, {_shown(value)}, is the {end} on the grid: a {beyond} one may be better."
+                    f"The best {name}, {_shown(value)}, is the {end} on the grid: "
+                    f"a {beyond} one may be better."
                 )
         return sentences
 
     def ties(self, level_on_all_rows: dict[int, float]) -> list[str]:
-        """A sentence for each set of tied candidates. The argument has the binding level of the refitted one."""
+        """A sentence for each set of tied candidates, given the binding level of the refitted one."""
         sentences = []
         for group in self.groups:
             differing = self._differing(group)
@@ -116,6 +117,7 @@ class Scored:
         level = max(outcome.binding_level for outcome in outcomes)
         if "C" not in map(_short, differing) or np.isinf(level):
             return "the scores are the same in every fold"
-        if np.isinf(level_on_all_rows):
-            return f"C does not bind above {level:.3g} in any fold"
-        return f"C does not bind above {level_on_all_rows:.3g} on all the rows, nor above {level:.3g} in any fold"
+        on_all_rows = (
+            f"{level_on_all_rows:.3g} on all the rows, nor above " if level_on_all_rows < np.inf else ""
+        )
+        return f"C does not bind above {on_all_rows}{level:.3g} in any fold"

@@ -20,7 +20,7 @@ from ..inspection.refits import binding_level, is_plain_box, suits_stored
 from ..problem import Solution
 from ..threads import own_threads
 from .families import prefix_of
-from .folds import Fold, Part, Shared
+from .folds import Fold, Part, Shared, within_cache
 from .scoring import SINGLE, Metric
 
 MAX_STORED_ROWS = 5000  # beyond this, a block of all rows is too large for SMO to be quick
@@ -111,13 +111,13 @@ class _Task:
         training, model = self.fold.training, models[0]
         if not isinstance(model, SVR | Quantile) or model.constraints or not model._runs_freely:
             return False
-        if training.n_rows > MAX_STORED_ROWS or 8 * training.n_rows**2 > 1e6 * model.cache_size:
+        if training.n_rows > MAX_STORED_ROWS or not within_cache(training.n_rows, model):
             return False
         plain = all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
         return plain and suits_stored(training, self.rules.n_fits)
 
     def fit_stored(self, models: dict[int, Any]) -> dict[int, Solution]:
-        """Fit in one batch, and score what is certified. If a scorer needs a whole model, give starts for it."""
+        """Fit in one batch and score what is certified, or give starts if a scorer needs whole models."""
         from ..inspection.stored import Stored  # imports Numba
 
         places, training, began = list(models), self.fold.training, perf_counter()

@@ -23,7 +23,7 @@ def is_number(value: Any) -> bool:
 class Family:
     """An estimator with the shared parameters set, and each member's own ones under its place in the grid.
 
-    Members are in the order of fitting, from the stiffest model on. Their parameters are those of the last step.
+    Members are in the order of fitting, the stiffest first. Their parameters are those of the last step.
     """
 
     estimator: Any
@@ -36,7 +36,7 @@ class Family:
 
     @property
     def is_ours(self) -> bool:
-        """Whether the fit may be taken in steps. A user's subclass may have its own ``fit`` or ``predict``."""
+        """Whether the fit may be taken in steps. A user's subclass may override ``fit`` or ``predict``."""
         return isinstance(self.model, Refitting) and type(self.model).__module__.startswith("convexreg.")
 
 

@@ -1,7 +1,7 @@
 """One fold's rows, prepared once for all the members of a family."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,27 +39,34 @@ def _length(value: Any) -> int | None:
     return next(iter(getattr(value, "shape", ())), None)
 
 
-@dataclass
+def within_cache(n_rows: int, model: Any) -> bool:
+    """Whether the model's ``cache_size`` allows a whole kernel matrix of this many rows."""
+    return bool(8 * n_rows**2 <= 1e6 * model.cache_size)
+
+
 class Shared:
     """What the folds of a family have in common: the checked rows and, within ``cache_size``, their kernel.
 
     The first fold to ask computes it. A copy that is sent to another process computes its own.
     """
 
-    family: Family
-    inputs: Inputs
-    lock: Any = field(default_factory=threading.Lock)
+    def __init__(self, family: Family, inputs: Inputs) -> None:
+        self.family = family
+        self.inputs = inputs
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shared, (self.family, self.inputs)
 
     def rows(self) -> tuple[Data | None, Training | None]:
         """All the rows and their design, or None for what each fold has to make itself."""
-        with self.lock:
-            if "found" not in vars(self):
-                data = self._data()
-                self.found = data, None if data is None else self._training(data)
-            return self.found
+        with self._lock:
+            return self._rows
+
+    @cached_property
+    def _rows(self) -> tuple[Data | None, Training | None]:
+        data = self._data()
+        return data, None if data is None else self._training(data)
 
     def _data(self) -> Data | None:
         inputs, model = self.inputs, self.family.model
@@ -75,12 +82,9 @@ class Shared:
         model = self.family.model
         if "kernel" not in vars(model) or model.basis is not None or data.kept is not None:
             return None
-        learns_gamma = isinstance(model.kernel, str) and model.gamma == "scale"
-        if (
-            learns_gamma
-            or 8 * len(data.y) ** 2 > 1e6 * model.cache_size
-            or not model._kernel(data).semidefinite
-        ):
+        if isinstance(model.kernel, str) and model.gamma == "scale":  # each fold has its own γ
+            return None
+        if not within_cache(len(data.y), model) or not model._kernel(data).semidefinite:
             return None
         return model._structured()._training(data)
 
@@ -121,7 +125,8 @@ class Part:
 class Fold:
     """A split of the rows. ``prepare`` fits the preprocessing and builds the last step's design."""
 
-    head: Pipeline | None = None
+    head: Pipeline | None = None  # the fitted steps before the last
+    transformed: Any = None  # and what they made of the training rows
     data: Data
     training: Training
 
@@ -134,11 +139,7 @@ class Fold:
     def can_share(self) -> bool:
         """Whether the last step is ours, and is asked for nothing but weights."""
         prefix = prefix_of(self.family.estimator)
-        if (
-            not self.family.is_ours
-            or prefix
-            and self.family.estimator.get_params(deep=False)["transform_input"]
-        ):
+        if not self.family.is_ours or getattr(self.family.estimator, "transform_input", None):
             return False
         own = [name for name in self.fit_parameters if name.startswith(prefix) or "__" not in name]
         return own in ([], [f"{prefix}sample_weight"])
@@ -161,13 +162,12 @@ class Fold:
         X = self.train.X
         if type(estimator) is Pipeline and len(estimator) > 1:
             self.head = clone(estimator[:-1])
-            X = self.head.fit_transform(X, self.train.y, **parameters)
-        self.last_input = X
+            X = self.transformed = self.head.fit_transform(X, self.train.y, **parameters)
         return training_data(X, self.train.y, weight, allow_1d=self.family.model.basis is not None)
 
     def fitted(self, model: Any, result: Any) -> Any:
         """The estimator that ``fit`` would have left, for a scorer that looks at it."""
-        model._note_columns(vars(self).get("last_input", self.train.X), self.data)
+        model._note_columns(self.train.X if self.head is None else self.transformed, self.data)
         model._adopt(self.data, result)
         if type(self.family.estimator) is not Pipeline:
             return model

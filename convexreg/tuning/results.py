@@ -43,7 +43,7 @@ def _listing(failures: list[tuple[dict[str, Any], str]]) -> str:
 def first_equals(scores: Array) -> Array:
     """For each candidate, the first one whose score on every fold is the same but for rounding."""
     first = np.arange(len(scores))
-    usable = np.isfinite(scores).all(axis=1).nonzero()[0]
+    usable = np.flatnonzero(np.isfinite(scores).all(axis=1))
     for place in usable:
         if first[place] == place:
             later = usable[(usable > place) & (first[usable] == usable)]

@@ -21,7 +21,7 @@ def _r2(y: Array, error: Array, share: Array) -> float | None:
 
 
 # Each takes the targets, the errors and weights that sum to 1. A scorer spends far longer checking its input.
-_DIRECT: dict[str, Callable[[Array, Array, Array], float | None]] = {
+_DIRECT: dict[str, Callable[[Array, Array, Array], Any]] = {
     "r2": _r2,
     "neg_mean_squared_error": lambda y, error, share: -(share @ error**2),
     "neg_root_mean_squared_error": lambda y, error, share: -np.sqrt(share @ error**2),

@@ -36,8 +36,8 @@ THREAD_WORK = 20_000  # rows over all fits, below which starting the threads tak
 class GridSearch(GridSearchCV):
     """``GridSearchCV`` that shares kernel values between fits, and starts each fit from a neighbour's answer.
 
-    It takes the same arguments and gives the same attributes. The saving applies to convexreg's estimators and to
-    a ``Pipeline`` that ends in one. Every fit is certified, and scores are those of independent fits.
+    It takes the same arguments and gives the same attributes. The saving applies to convexreg's estimators
+    and to a ``Pipeline`` that ends in one. Every fit is certified, and scores are those of independent fits.
 
     Parameters
     ----------
@@ -80,7 +80,8 @@ class GridSearch(GridSearchCV):
         metrics = metrics_of(self.estimator, self.scoring)
         if is_several(self.scoring):
             self._deciding_metric(list(metrics))
-        inputs, splits = self._split(*indexable(X, y), params)
+        X, y = indexable(X, y)
+        inputs, splits = self._split(X, y, params)
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates or not splits:
             raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
@@ -136,7 +137,8 @@ class GridSearch(GridSearchCV):
         n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), rules.n_fits)
         parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator")
         outcomes: list[list[Outcome]] = [[] for _ in candidates]
-        with tqdm(total=rules.n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose) as bar:
+        progress = tqdm(total=rules.n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose)
+        with own_threads, progress as bar:  # threadpoolctl may not let a worker thread limit BLAS
             for found in parallel(tasks()):
                 for place, outcome in found.items():
                     outcomes[place].append(outcome)
@@ -149,8 +151,8 @@ class GridSearch(GridSearchCV):
             return None
         if self.refit not in names:
             raise ValueError(
-                f"For multi-metric scoring, refit must be one of {names}, a function of cv_results_, or False; "
-                f"got {self.refit!r}."
+                f"For multi-metric scoring, refit must be one of {names}, a function of cv_results_, "
+                f"or False; got {self.refit!r}."
             )
         return str(self.refit)
 
