@@ -86,7 +86,9 @@ def test_verify_raises_no_false_alarm(case):
     assert report.ok, report
 
 
-@pytest.mark.parametrize(("x_unit", "y_unit", "culprit"), [(1e200, 1, "'x\\d'"), (1, 1e200, r"\by\b")])
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "culprit"), [(1e200, 1, "X has.*column 0"), (1, 1e200, r"\by\b")]
+)
 @each([cr.LeastSquares(), cr.KernelRidge(kernel="rbf", gamma="scale")])
 def test_values_whose_squares_overflow_are_named(model, x_unit, y_unit, culprit):
     with pytest.raises((ValueError, cr.ConvergenceError), match=culprit):

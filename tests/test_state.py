@@ -119,7 +119,7 @@ def test_fits_in_threads_agree_with_serial_ones(capfd):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")
 def test_ctrl_c_stops_every_route_even_after_fits_in_threads():
     code = """
-        import os, signal, threading, time
+        import os, signal, sys, threading, time
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np, convexreg as cr
 
@@ -137,9 +137,10 @@ def test_ctrl_c_stops_every_route_even_after_fits_in_threads():
             try:
                 model.fit(X[:n], y[:n])
             except KeyboardInterrupt:
-                print(time.monotonic() - start - 0.7, hasattr(model, "n_features_in_"))
+                print(time.monotonic() - start - 0.7, hasattr(model, "n_features_in_"), file=sys.stderr)
     """
-    reports = [line.split() for line in run_python(code).stdout.splitlines()]
+    printed = run_python(code).stderr  # OSQP announces an interrupt on stdout
+    reports = [line.split() for line in printed.splitlines()]
     assert [half_fitted for _, half_fitted in reports] == ["False", "False"]
     assert max(float(delay) for delay, _ in reports) < 2
 
