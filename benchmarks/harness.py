@@ -62,11 +62,11 @@ def with_peak_memory(call: Callable[[], Any]) -> tuple[Any, float, float]:
     return result, seconds, (max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6
 
 
-def timed(call: Callable[[], Any]) -> tuple[Any, float, float]:
+def timed(call: Callable[[], Any], repeat_for: float = REPEAT_SECONDS) -> tuple[Any, float, float]:
     """The same, with the median seconds of further runs if the call is short."""
     result, first, megabytes = with_peak_memory(call)
     seconds = []
-    while first < 3 * REPEAT_SECONDS and sum(seconds) < REPEAT_SECONDS:
+    while first < 3 * REPEAT_SECONDS and sum(seconds) < repeat_for:
         start = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - start)

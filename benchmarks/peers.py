@@ -42,7 +42,9 @@ class QuantReg:
         self.level, self.api = level, import_module("statsmodels.api")
 
     def fit(self, X: Array, y: Array) -> Self:
-        solution = self.api.QuantReg(y, np.column_stack([X, np.ones(len(y))])).fit(self.level).params
+        solution = (
+            self.api.QuantReg(np.asarray(y), np.column_stack([X, np.ones(len(y))])).fit(self.level).params
+        )
         self.coef_, self.intercept_ = solution[:-1], solution[-1]
         return self
 

@@ -178,9 +178,9 @@ def as_matrix(X: Any, allow_1d: bool = False, what: str = "X") -> Matrix:
 
 
 def _floats(X: Any, allow_1d: bool, what: str) -> Matrix:
-    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
-        return X
     X = _numbers(X, what)
+    if _is_floats(X, 2):
+        return X
     if allow_1d and np.ndim(X) == 1:
         X = np.reshape(np.asarray(X), (-1, 1))
     X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name=what)
@@ -233,13 +233,10 @@ def fingerprint(X: Array) -> Array:
 
 
 def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Array:
-    if not (type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == 1):
+    values = _numbers(values, what)
+    if not _is_floats(values, 1):
         values = check_array(
-            _numbers(values, what),
-            ensure_2d=False,
-            dtype=np.float64,
-            ensure_all_finite=False,
-            input_name=what,
+            values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=what
         )
         if values.ndim == 2 and values.shape[1] > 1:
             remedy = " For several targets, wrap the model in sklearn's MultiOutputRegressor." * (what == "y")
@@ -302,30 +299,40 @@ def _numbers(values: Any, what: str) -> Any:
         array = np.asarray(values)
         if array.dtype.kind not in "OUSMm" or array.ndim not in (1, 2):
             return array
-        table = pd.DataFrame(np.array(values, object) if array.dtype.kind == "U" else array)
-    frame = table.to_frame(table.name or what) if isinstance(table, pd.Series) else table
-    if any(dtype.kind == "c" for dtype in frame.dtypes):
+        table = np.array(values, object) if array.dtype.kind == "U" else array
+        table = pd.Series(table) if array.ndim == 1 else pd.DataFrame(table)
+    dtypes = [table.dtype] if table.ndim == 1 else table.dtypes.tolist()
+    if any(dtype.kind == "c" for dtype in dtypes):
         return values
-    unclear = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return table.to_numpy(float)
+    unclear = [j for j, dtype in enumerate(dtypes) if dtype.kind not in "fiub"]
+    frame = table.to_frame(table.name or what) if table.ndim == 1 else table
     for j in unclear:
-        column = frame.iloc[:, j]
-        kind, suspects = _KINDS.get(pd.api.types.infer_dtype(column)), column.notna()
-        if kind == "text" and column.dtype == object:
-            suspects = column.map(lambda value: isinstance(value, str | bytes | pd.Timestamp))
-        if kind and suspects.any():
-            row = int(np.argmax(suspects.to_numpy(bool)))
-            raise ValueError(
-                f"{what} has {kind} in column {_label(frame.columns, j)} (first at row {_label(frame.index, row)}: "
-                f"{str(column.iloc[row])!r}). {_REMEDIES[kind]}"
-            )
+        _refuse_non_numbers(frame, j, what)
     if unclear:
-        frame = frame.astype(object).where(frame.notna(), np.nan)
-    array = (
-        frame.to_numpy(float)
-        if all(isinstance(t, np.dtype) for t in frame.dtypes)
-        else frame.to_numpy(float, na_value=np.nan)
+        table = table.astype(object).where(table.notna(), np.nan)
+    return table.to_numpy(float, na_value=np.nan)
+
+
+def _refuse_non_numbers(frame: pd.DataFrame, position: int, what: str) -> None:
+    column = frame.iloc[:, position]
+    kind, suspects = _KINDS.get(pd.api.types.infer_dtype(column)), column.notna()
+    if kind == "text" and column.dtype == object:
+        suspects = column.map(lambda value: isinstance(value, str | bytes | pd.Timestamp))
+    if kind and suspects.any():
+        row = int(np.argmax(suspects.to_numpy(bool)))
+        raise ValueError(
+            f"{what} has {kind} in column {_label(frame.columns, position)} (first at row "
+            f"{_label(frame.index, row)}: {str(column.iloc[row])!r}). {_REMEDIES[kind]}"
+        )
+
+
+def _is_floats(values: Any, ndim: int) -> bool:
+    """Whether there is nothing left for scikit-learn's check to convert or refuse."""
+    return (
+        type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim and values.size > 0
     )
-    return array[:, 0] if np.ndim(values) == 1 else array
 
 
 def _label(labels: Any, position: int) -> str:

@@ -112,6 +112,8 @@ def _cause(training: Training, result: Fit, run: Run) -> str:
     sentences = [certificate.failure]
     if certificate.floor > run.tol:
         sentences.append(f"Rounding in float64 can hide a gap of {certificate.floor:.0e} in this problem.")
+    if result.through_cvxpy and certificate.gap > 1e-2:
+        sentences.append("The objective may be unbounded below.")
     remedies = ["use solver='auto'"] if run.solver == "osqp" else []
     if len(data.y) and not isinstance(result.kernel, Precomputed):
         sizes = dense(abs(data.X).max(axis=0)).ravel()

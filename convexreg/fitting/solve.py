@@ -99,7 +99,7 @@ def _as_written(problem: cp.Problem, constraints: dict[str, Any], tol: float) ->
         Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {})
     )  # leaves no unchecked values
     refuse_conflict(constraints)
-    if answer is None:
+    if answer is None or answer.certificate.dual_residual > 1e-2:
         raise ConvergenceError("OSQP and Clarabel found no optimum. The problem may be unbounded.")
     raise ConvergenceError(
         f"{answer.certificate.failure} If the data are far from unit size, standardise them."

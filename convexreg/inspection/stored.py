@@ -86,6 +86,13 @@ class Stored:
             self.K = np.ascontiguousarray(dense(features @ features.T))
         self.size = float(self.K.trace() / len(self.y)) or 1.0
 
+    def resolves(self, objective: Objective) -> bool:
+        """Whether K keeps enough digits. Explicit features keep more, so a model that has them is choosier."""
+        largest = objective.C / objective.unit * self.weight.max()
+        return (
+            isinstance(self.design, KernelDesign) or EPS * self.size * largest <= 10 * PRECISION * self.spread
+        )
+
     def predictor(self, batch: Batch) -> Predictor:
         """The fitted functions, with a column for each."""
         if isinstance(self.design, KernelDesign):

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from ..arrays import EPS, Array, Matrix, dense, scale_rows, tiles, typical
 from ..limits import require_memory
 from ..threads import blas_threads, map_threads
+from .products import weighted_gram
 
 RESOLVED = 1e-6  # eigenvalues of a scaled Gram matrix above this keep ten digits
 SMALL = 5_000  # entries up to which one QR factorisation is quickest
@@ -47,7 +48,7 @@ class Rows:
         spans = tiles(
             n,
             self.X.size // (2 * n),
-            at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n // 4 + 1,
+            at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n,
         )
         n_parts = min(len(spans), MAX_PARTS if d < 200 else 4)
 
@@ -62,7 +63,7 @@ class Rows:
 
         def part(X: Matrix, ends: Array) -> Array:
             gram = np.empty((X.shape[1] + 2,) * 2)
-            gram[1:-1, 1:-1] = dense(X.T @ X)
+            gram[1:-1, 1:-1] = X.T @ X if isinstance(X, np.ndarray) else weighted_gram(X, np.ones(X.shape[0]))
             gram[:, 0], gram[:, -1] = gram[0], gram[-1] = _transposed_times(X, ends, ends).T
             return gram
 

@@ -57,7 +57,14 @@ def invert(M: Array, ridge: Array, magnitude: Array, to_user: Array | None = Non
 
 def _wide(M: Array, ridge: float) -> Inverse | None:
     """More columns than rows: work in the row space, which holds the answer."""
-    values, vectors = np.linalg.eigh(M @ M.T)
+    gram = M @ M.T
+    if (
+        not ridge
+        and (R := well_conditioned_cholesky(gram, RESOLVED * np.abs(gram).sum(axis=0).max())) is not None
+    ):
+        half = lapack.dtrtri(R)[0]
+        return Inverse(M.T @ (half @ half.T), np.ones(M.shape[1], bool), False)
+    values, vectors = np.linalg.eigh(gram)
     ill_conditioned = not values[0] > RESOLVED * values[-1]
     if ill_conditioned and not ridge:
         return None

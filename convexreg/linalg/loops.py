@@ -125,3 +125,15 @@ def sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
         for j in range(len(total)):
             total[j] += weight * source[j]
     return total
+
+
+@compiled
+def sparse_gram(starts: Array, columns: Array, values: Array, weights: Array, n_columns: int) -> Array:
+    """Aᵀ·diag(weights)·A for a matrix A in CSR form."""
+    gram = np.zeros((n_columns, n_columns))
+    for row in range(len(weights)):
+        for a in range(starts[row], starts[row + 1]):
+            line, scaled = gram[columns[a]], weights[row] * values[a]
+            for b in range(starts[row], starts[row + 1]):
+                line[np.uint64(columns[b])] += scaled * values[b]
+    return gram

@@ -6,6 +6,7 @@ from ..arrays import Array, Matrix, dense, scale_rows, tiles
 from ..threads import WORTH_THREADS, map_threads
 
 LARGE = 500_000  # entries from which a pass over the matrix is shared between threads
+FEW_NONZEROS = 5_000
 N_PARTS = 8
 
 
@@ -29,6 +30,13 @@ def transposed_times(A: Matrix, vector: Array) -> Array:
 
 def weighted_gram(A: Matrix, weights: Array) -> Array:
     """Aᵀ·diag(weights)·A for nonnegative weights."""
+    if not isinstance(A, np.ndarray) and A.nnz > FEW_NONZEROS:
+        from .loops import (
+            sparse_gram,  # imports Numba; SciPy's product builds a sparse result, ten times slower
+        )
+
+        A = A.tocsr()
+        return sparse_gram(A.indptr.astype(np.int64), A.indices.astype(np.int64), A.data, weights, A.shape[1])
     roots, (n, d) = np.sqrt(weights), A.shape
 
     def product(part: Matrix, scales: Array) -> Array:

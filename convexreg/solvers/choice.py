@@ -14,6 +14,7 @@ from .merging import merged
 from .run import Run
 from .structured import structured_starts
 
+WARM_COLUMNS, WARM_ROWS = 60, 20_000  # beyond these, the finish pivots too often or too slowly
 WARM_ROUNDS = 8  # of the finish from a warm start, before it is taken to be too far away
 
 
@@ -50,7 +51,7 @@ def solve(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None = No
             return judged(replace(point, beta=np.clip(point.beta, problem.lo, problem.hi)), solver)
         point = finish(working, point, PRECISION / 100 if problem.has_constraints else PRECISION)
         solved = judged(point, solver)
-        if not solved.certificate.ok or solved.certificate.gap > run.tol:
+        if not solved.certificate.ok or solved.certificate.gap > run.tol / 20:
             solved = min(solved, judged(finish(working, point, precision=0.0), solver), key=_badness)
         run.show(solved.certificate.gap)
         if solved.certificate.ok:
@@ -69,12 +70,7 @@ def _starts(
     route = "osqp" if use_osqp else "structured"
     if not problem.cost.any() and problem.epsilon.all() and (flat := _inside_tube(problem)):
         yield route, flat
-    if (
-        warm is not None
-        and (use_osqp or problem.gram is None or not problem.groups)
-        and not problem.q.all()
-        and len(problem.y) < 20_000
-    ):
+    if warm is not None and _finish_suits_warm_start(problem, use_osqp):
         inside = Solution(np.clip(warm.beta, problem.lo, problem.hi), warm.theta)
         trial = finish(problem, inside, run=Run(max_iter=WARM_ROUNDS * (1 if problem.gram is None else 10)))
         if certify(problem, trial, run.tol).ok:
@@ -85,6 +81,13 @@ def _starts(
         yield from (("osqp", point) for point in osqp_starts(problem, run))
     if run.solver != "osqp":
         yield from (("structured", point) for point in structured_starts(problem, run, warm))
+
+
+def _finish_suits_warm_start(problem: Problem, use_osqp: bool) -> bool:
+    """Otherwise SMO, Newton's method or screening make better use of it."""
+    if problem.gram is not None:
+        return (use_osqp or not problem.groups) and not problem.q.all()
+    return problem.A.shape[1] <= WARM_COLUMNS and len(problem.y) < WARM_ROWS and not problem.q.all()
 
 
 def _inside_tube(problem: Problem) -> Solution | None:

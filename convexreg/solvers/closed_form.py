@@ -10,7 +10,7 @@ from ..linalg.exact import exact_dot, two_product, two_sum
 from ..linalg.factor import Factor, Rows
 from ..linalg.inverse import Inverse
 
-ALWAYS_EXACT = 20_000  # entries up to which refinement in extra precision costs next to nothing
+ALWAYS_EXACT = 4_000  # entries up to which refinement in extra precision costs next to nothing
 EXACT_IF_NEEDED = 2_000_000  # and up to which it is worth its cost on ill-conditioned columns
 MAX_REFINEMENTS = 8
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Matrix
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
 from ..linalg.products import weighted_gram
@@ -21,12 +21,8 @@ def conditioned(problem: Problem) -> tuple[Problem, Array | None]:
     n, d = problem.A.shape
     if problem.gram is not None:
         return problem, None
-    step = max(1, n // (20 * d + 500))  # if a sample of the rows is well conditioned, so are they all
-    sample = problem.A[::step]
     ridge = problem.ridge * problem.spread / problem.box_scale
-    gram = weighted_gram(sample, np.full(sample.shape[0], float(step))) + np.diag(ridge)
-    size = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    if well_conditioned_cholesky(gram / np.outer(size, size), WELL_CONDITIONED) is not None:
+    if (d <= n or ridge.any()) and _is_well_conditioned(problem.A, ridge):
         return problem, None
 
     M = factor(Rows(problem.A, np.zeros(n), None, np.zeros(d + 1))).R[:, 1:-1]
@@ -39,3 +35,13 @@ def conditioned(problem: Problem) -> tuple[Problem, Array | None]:
         basis, new_ridge[: len(roots)] = basis @ turn.T, roots**2
         new_ridge[np.count_nonzero(ridge) :] = 0.0
     return replace(problem, A=problem.A @ basis, ridge=new_ridge, cost=problem.cost @ basis), basis
+
+
+def _is_well_conditioned(A: Matrix, ridge: Array) -> bool:
+    """If a sample of the rows is well conditioned, so are they all. A sample of sparse rows would miss columns."""
+    n, d = A.shape
+    step = max(1, n // (20 * d + 500)) if isinstance(A, np.ndarray) else 1
+    sample = A[::step] if step > 1 else A
+    gram = weighted_gram(sample, np.full(sample.shape[0], float(step))) + np.diag(ridge)
+    size = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    return well_conditioned_cholesky(gram / np.outer(size, size), WELL_CONDITIONED) is not None

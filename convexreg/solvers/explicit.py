@@ -36,6 +36,8 @@ def solve_checked(problem: cp.Problem, run: Run) -> Checked | None:
 
     def rescalings() -> Iterator[tuple[ConeProgram, Units]]:
         yield compiled.program.equilibrated()
+        if not len(compiled.program.b):
+            return
         if answers:
             yield compiled.program.recentred(_best(answers).point.x)
         yield compiled.program.around(

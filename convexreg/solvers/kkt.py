@@ -22,6 +22,7 @@ from ..threads import blas_threads
 Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, h) -> (Δβ, Δθ), a column a system
 
 THETA_PROXIMAL = 1e-11  # relative; rounding moves an undetermined coefficient by EPS over this
+VERTEX_DAMPING = 1e4  # times that where only hard rows hold θ, as they often leave whole directions free
 HARD_PROXIMAL = 1e-13  # relative; with less, rounding makes the system of dependent rows indefinite
 WORTH_UPDATING = 200  # rows from which bordering an old factor beats factoring again
 
@@ -50,7 +51,7 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, st
     inverse = np.where(hard, 0.0, 1 / diagonal) if n_hard else 1 / diagonal
     normal = weighted_gram(A, inverse) if n_hard < len(hard) else np.zeros((d, d))
     normal.flat[:: d + 1] *= 1 + 8 * EPS
-    normal.flat[:: d + 1] += theta_diagonal(problem, stiffness)
+    normal.flat[:: d + 1] += theta_diagonal(problem, stiffness / (VERTEX_DAMPING if hard.all() else 1))
     normal *= np.outer(stiffness / size, 1 / size)
     rotation, system, proximal = None, normal, 0.0
     if n_hard:

@@ -50,7 +50,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
         lower, upper = problem.edges(point.beta)
         wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.spread
         n_wrong = np.count_nonzero(wrong)
-        if n_wrong <= 2:  # the finish on all rows mends so few more quickly than another solve
+        if not n_wrong:
             solved = finish(part, solved)
             point.beta[band] = solved.beta
             return Solution(point.beta, solved.theta)
