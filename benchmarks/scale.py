@@ -14,7 +14,7 @@ from .datasets import curved
 from .harness import with_peak_memory
 
 N_PARTS, PART_ROWS, N_COLUMNS = 200, 100_000, 20
-NYSTROEM_ROWS, EXACT_ROWS, TEST_ROWS = 500_000, 20_000, 20_000
+NYSTROEM_ROWS, EXACT_ROWS, TEST_ROWS = 500_000, (20_000, 100_000), 20_000
 GAMMA = 0.05
 
 
@@ -48,7 +48,7 @@ def streaming() -> None:
 def nystroem() -> None:
     """Time, rise in memory, and R² on new rows, beside the exact kernel model on a sample."""
     X, y = curved(NYSTROEM_ROWS + TEST_ROWS, 8)
-    cases = {f"exact RBF SVR, {EXACT_ROWS:,} rows": (cr.SVR(gamma=GAMMA), EXACT_ROWS)}
+    cases = {f"exact RBF SVR, {n:,} rows": (cr.SVR(gamma=GAMMA), n) for n in EXACT_ROWS}
     for size in (100, 300):
         model = make_pipeline(
             Nystroem(gamma=GAMMA, n_components=size, random_state=0), cr.SVR(kernel="linear")

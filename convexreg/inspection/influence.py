@@ -95,7 +95,10 @@ def _from_stored_kernel(training: Training, fit: Fit, left: _LeftOut) -> None:
         return
     from .stored import LeavingOut, Stored  # imports Numba
 
-    leaving = LeavingOut(Stored(training, fit.certificate.tol), fit.objective, np.asarray(fit.beta))
+    stored = Stored(training, fit.certificate.tol)
+    if not stored.resolves(fit.objective):
+        return
+    leaving = LeavingOut(stored, fit.objective, np.asarray(fit.beta))
 
     def settle(span: slice) -> None:
         batch = leaving.without_each(rows[span])

@@ -23,6 +23,7 @@ from .families import prefix_of
 from .folds import Fold, Part, Shared, within_cache
 from .scoring import SINGLE, Metric
 
+ROWS_PER_FIT = 1000  # storing the kernel matrix costs about one general fit for every so many rows
 MAX_STORED_ROWS = 5000  # beyond this, a block of all rows is too large for SMO to be quick
 
 
@@ -111,7 +112,8 @@ class _Task:
         training, model = self.fold.training, models[0]
         if not isinstance(model, SVR | Quantile) or model.constraints or not model._runs_freely:
             return False
-        if training.n_rows > MAX_STORED_ROWS or not within_cache(training.n_rows, model):
+        affordable_rows = min(MAX_STORED_ROWS, ROWS_PER_FIT * len(models))
+        if training.n_rows > affordable_rows or not within_cache(training.n_rows, model):
             return False
         plain = all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
         return plain and suits_stored(training, self.rules.n_fits)
@@ -120,9 +122,13 @@ class _Task:
         """Fit in one batch and score what is certified, or give starts if a scorer needs whole models."""
         from ..inspection.stored import Stored  # imports Numba
 
-        places, training, began = list(models), self.fold.training, perf_counter()
-        objectives = [model._objective(training) for model in models.values()]
-        stored = Stored(training, models[places[0]].tol)
+        training, began = self.fold.training, perf_counter()
+        stored = Stored(training, self.family.model.tol)
+        wanted = {place: model._objective(training) for place, model in models.items()}
+        places = [place for place, objective in wanted.items() if stored.resolves(objective)]
+        if not places:
+            return {}
+        objectives = [wanted[place] for place in places]
         batch = stored.sweep(objectives)
         predictor, certified = stored.predictor(batch), batch.ok.nonzero()[0].tolist()
         seconds = (perf_counter() - began) / len(places)
