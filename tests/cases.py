@@ -24,9 +24,7 @@ def _is_estimator(item):
     return all(parameter.default is not parameter.empty for parameter in parameters) and is_regressor(item())
 
 
-ESTIMATORS = [
-    getattr(cr, name) for name in cr.__all__ if name[0].isupper() and _is_estimator(getattr(cr, name))
-]
+ESTIMATORS = [getattr(cr, name) for name in cr.__all__ if name[0].isupper() and _is_estimator(getattr(cr, name))]
 DEFAULTS = [estimator() for estimator in ESTIMATORS]
 MODELS = DEFAULTS + [
     cr.LeastSquares(fit_intercept=False),
@@ -106,8 +104,6 @@ def outside_set(data_folder, name, n_rows=None):
 def run_python(code, *arguments, cwd=None, **environment):
     """Run code in a fresh interpreter, which must succeed, and return the finished process."""
     command = [sys.executable, "-W", "error", "-c", textwrap.dedent(code), *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=180, cwd=cwd, env=os.environ | environment
-    )
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180, cwd=cwd, env=os.environ | environment)
     assert done.returncode == 0, done.stderr
     return done

@@ -86,9 +86,7 @@ def test_verify_raises_no_false_alarm(case):
     assert report.ok, report
 
 
-@pytest.mark.parametrize(
-    ("x_unit", "y_unit", "culprit"), [(1e200, 1, "X has.*column 0"), (1, 1e200, r"\by\b")]
-)
+@pytest.mark.parametrize(("x_unit", "y_unit", "culprit"), [(1e200, 1, "X has.*column 0"), (1, 1e200, r"\by\b")])
 @each([cr.LeastSquares(), cr.KernelRidge(kernel="rbf", gamma="scale")])
 def test_values_whose_squares_overflow_are_named(model, x_unit, y_unit, culprit):
     with pytest.raises((ValueError, cr.ConvergenceError), match=culprit):
@@ -100,3 +98,17 @@ def test_a_kernel_with_no_positive_eigenvalue_gives_a_constant():
         model = cr.SVR(kernel="precomputed", epsilon=0.0).fit(-np.eye(len(y)), y)
     assert_allclose(model.predict(np.eye(len(y))), np.median(y))
     assert model.verify().ok
+
+
+@pytest.mark.parametrize("kind", ["powers", "bumps"])
+@each([cr.LeastSquares(), cr.Ridge(), cr.Lasso(0.01), cr.Ridge(constraints=[cr.constraints.NonNegative()])])
+def test_more_smooth_terms_than_distinct_rows(model, kind):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, target = rng.integers(8, size=(400, 1)) / 7, rng.normal(size=400)
+        terms = x ** np.arange(1, 19) if kind == "powers" else np.exp(-12 * (x - np.linspace(0, 1, 18)) ** 2)
+        model = fitted(model, terms, target)
+        value = oracles.objective(model, terms, target)
+        assert model.certificate_.primal_objective == pytest.approx(value, rel=1e-9)
+        if isinstance(model, cr.LeastSquares):
+            assert_allclose(model.predict(terms), [target[x[:, 0] == at].mean() for at in x[:, 0]], atol=1e-8)

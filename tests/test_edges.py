@@ -51,9 +51,7 @@ def test_constant_y_predicts_that_constant_everywhere(model):
 def test_with_no_free_support_vector_b_is_the_midpoint(kernel, solver):
     model = cr.SVR(kernel=kernel, C=1e-3, solver=solver).fit(X, y)
     assert set(np.abs(model.dual_coef_[0])) == {1e-3}
-    assert_allclose(
-        model.intercept_, svm.SVR(kernel=kernel, C=1e-3, tol=1e-10).fit(X, y).intercept_, atol=1e-8
-    )
+    assert_allclose(model.intercept_, svm.SVR(kernel=kernel, C=1e-3, tol=1e-10).fit(X, y).intercept_, atol=1e-8)
     assert model.verify().ok
 
 
@@ -62,9 +60,7 @@ def test_wide_least_squares_has_the_least_norm(solver):
     inputs, target = EDGES["more columns than rows"]
     model = cr.LeastSquares(solver=solver).fit(inputs, target)
     assert model.rank_ == 5
-    assert_allclose(
-        model.coef_, np.linalg.pinv(inputs - inputs.mean(axis=0), rtol=1e-12) @ target, atol=1e-12
-    )
+    assert_allclose(model.coef_, np.linalg.pinv(inputs - inputs.mean(axis=0), rtol=1e-12) @ target, atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 3), (5, 5)], ids=str)

@@ -76,13 +76,9 @@ def test_an_extended_primal_in_any_units(unit):
     capped = base.subject_to(cap=base.variables["w"][0] <= unit)
     answer = cr.solve(capped)
     model = fitted(cr.SVR(kernel="linear"), X, y, constraints=lambda v: {"cap": v.coef[0] <= 1})
-    assert answer.value / unit**2 == pytest.approx(
-        oracles.by_hand(model, X, y, None, lambda w, *_: [w[0] <= 1])
-    )
+    assert answer.value / unit**2 == pytest.approx(oracles.by_hand(model, X, y, None, lambda w, *_: [w[0] <= 1]))
     assert_allclose(capped.variables["w"].value / unit, model.coef_[0], atol=1e-7)
-    assert -capped.constraints["cap"].dual_value / unit == pytest.approx(
-        model.shadow_prices()["price"].item()
-    )
+    assert -capped.constraints["cap"].dual_value / unit == pytest.approx(model.shadow_prices()["price"].item())
     assert "cap" not in base.constraints
 
 
@@ -105,9 +101,7 @@ def test_a_cone_and_a_plain_cvxpy_problem():
     ridge = cr.Ridge(float(answer.multipliers["ball"]) / 2).fit(X, y)
     assert_allclose(answer.variables["w"], ridge.coef_, atol=1e-4)
     x = cp.Variable(2)
-    assert cr.solve(
-        cp.Problem(cp.Maximize(x[0] + 2 * x[1]), [cp.sum(x) == 1, x >= 0])
-    ).value == pytest.approx(2)
+    assert cr.solve(cp.Problem(cp.Maximize(x[0] + 2 * x[1]), [cp.sum(x) == 1, x >= 0])).value == pytest.approx(2)
 
 
 def test_cvxpy_parameters_can_be_changed_between_solves():

@@ -70,9 +70,7 @@ def test_nist_through_a_polynomial_basis(data_folder, name):
     X, y, certified, deviations = nist(data_folder, name)
     model = cr.LeastSquares([Polynomial(NIST_DEGREES[name])], fit_intercept="NoInt" not in name).fit(X, y)
     assert_allclose(all_coefficients(model), certified, rtol=1e-12)
-    assert_allclose(
-        model.summary().table["std_err"], deviations, rtol=1e-9, atol=1e-9 * (not deviations.any())
-    )
+    assert_allclose(model.summary().table["std_err"], deviations, rtol=1e-9, atol=1e-9 * (not deviations.any()))
     assert model.verify().ok
 
 

@@ -111,12 +111,8 @@ def test_joint_levels_do_not_cross_where_separate_ones_do(kernel, solver):
     assert np.diff(apart).min() < -1e-3
     model = cr.Quantile(levels, **settings).fit(inputs, target)
     between = np.random.default_rng(0).dirichlet(np.full(25, 0.1), 500) @ inputs
-    assert (
-        np.diff(model.predict(np.vstack([inputs, between]) if kernel == "linear" else inputs)).min() > -1e-9
-    )
-    assert model.certificate_.primal_objective == pytest.approx(
-        oracles.by_hand(model, inputs, target), rel=1e-7
-    )
+    assert np.diff(model.predict(np.vstack([inputs, between]) if kernel == "linear" else inputs)).min() > -1e-9
+    assert model.certificate_.primal_objective == pytest.approx(oracles.by_hand(model, inputs, target), rel=1e-7)
     assert model.verify().ok
 
 

@@ -43,9 +43,7 @@ def test_refused_at_fit_with_the_allowed_range(model, name):
 
 
 def test_numpy_numbers_are_accepted():
-    model = cr.SVR(
-        kernel="poly", C=np.float32(2), epsilon=np.float16(0.25), degree=np.int8(2), gamma=np.int64(1)
-    )
+    model = cr.SVR(kernel="poly", C=np.float32(2), epsilon=np.float16(0.25), degree=np.int8(2), gamma=np.int64(1))
     expected = cr.SVR(kernel="poly", C=2, epsilon=0.25, degree=2, gamma=1).fit(X, y).predict(X)
     assert model.fit(X, y).predict(X) == pytest.approx(expected, rel=1e-12)
 

@@ -37,9 +37,7 @@ def test_column_names_are_checked(model):
 
 @each(DEFAULTS)
 def test_pipeline_with_transformed_targets(model):
-    pipeline = make_pipeline(
-        StandardScaler(), TransformedTargetRegressor(model, transformer=StandardScaler())
-    )
+    pipeline = make_pipeline(StandardScaler(), TransformedTargetRegressor(model, transformer=StandardScaler()))
     expected = fitted(model, standardised(X), standardised(y)).predict(standardised(X)) * y.std() + y.mean()
     assert_allclose(pipeline.fit(X, y).predict(X), expected, atol=1e-7)
 

@@ -141,6 +141,4 @@ def test_default_kernel_models_take_every_shape(model, shape, n):
     constraint, breach = SHAPES[shape]
     inputs = np.linspace(X.min(), X.max(), n)[:, None]
     target = np.sin(0.6 * inputs[:, 0]) + 0.1 * np.random.default_rng(0).normal(size=n)
-    assert (
-        breach(fitted(model, inputs, target, constraints=[constraint]).predict(GRID)) <= 1e-6 * target.std()
-    )
+    assert breach(fitted(model, inputs, target, constraints=[constraint]).predict(GRID)) <= 1e-6 * target.std()

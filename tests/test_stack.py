@@ -76,9 +76,7 @@ def test_unpack_loads_any_solution_and_checks_nothing():
     x = cp.Variable(2)
     floor = x >= 1
     problem = cp.Problem(cp.Minimize(cp.sum_squares(x)), [floor])
-    problem.unpack(
-        Solution(cp.OPTIMAL, None, {x.id: np.array([0.0, 3.0])}, {floor.id: np.array([7.0, 8.0])}, {})
-    )
+    problem.unpack(Solution(cp.OPTIMAL, None, {x.id: np.array([0.0, 3.0])}, {floor.id: np.array([7.0, 8.0])}, {}))
     assert (problem.status, problem.value) == ("optimal", 9)
     assert_allclose(floor.dual_value, [7, 8])
     assert oracles.kkt_error(problem) > 1

@@ -87,9 +87,7 @@ def test_a_second_fit_forgets_the_first():
 
 
 def process_settings():
-    threads = {
-        pool["filepath"]: pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
-    }
+    threads = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
     return (
         signal.getsignal(signal.SIGINT),
         sys.stdout,

@@ -143,9 +143,7 @@ FIRST_FIT = """
 
 def test_numba_loads_late_from_its_cache_and_one_thread_stays_one():
     cr.SVR().fit(*sample(3000, 4))  # fills the cache
-    limits = dict.fromkeys(
-        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"
-    )  # as joblib does
+    limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")  # as joblib does
     printed = run_python(FIRST_FIT, NUMBA_DEBUG_CACHE="1", **limits).stdout
     assert "data loaded" in printed
     assert "threads: 1 " in printed
