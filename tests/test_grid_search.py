@@ -9,7 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, svm
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import make_scorer, mean_pinball_loss
@@ -162,6 +162,19 @@ def test_pipeline_is_fitted_inside_each_fold():
     assert list(ours.feature_names_in_) == ["a", "b", "kind"]
     steps = [{"model": [cr.Ridge(), linear_model.Lasso()], "model__alpha": [0.1, 1]}, {"model": [cr.SVR()]}]
     compare(pipeline, steps, frame, scoring=make_scorer(mean_pinball_loss, greater_is_better=False))
+
+
+def test_pipeline_steps_that_keep_no_state():
+    class Doubled(TransformerMixin, BaseEstimator):
+        def fit(self, X, y=None):
+            return self
+
+        def transform(self, X):
+            return 2 * X
+
+    pipeline = Pipeline([("first", "passthrough"), ("model", cr.Ridge())])
+    compare(pipeline, {"first": ["passthrough", None, Doubled()], "model__alpha": [1, 10]})
+    compare(make_pipeline(cr.Ridge()), {"ridge__alpha": [1, 10]}, fit={"ridge__sample_weight": WEIGHT})
 
 
 def test_weights_and_groups():

@@ -57,16 +57,17 @@ def is_unique(fit: Fit, weight: Array, intercept: bool) -> bool:
     """Whether the optimum is one function, so that every start and every solver arrives at it.
 
     A piecewise linear loss pins each unpenalised coefficient by one row on a kink of the loss. With fewer
-    such rows the optimum is a range. If only the intercept has one, every solver takes its middle.
+    such rows the optimum is a range. For a lone intercept, every solver takes the middle of it.
     """
-    if fit.objective.loss.q or fit.w is None or fit.beta is None:
+    objective = fit.objective
+    if objective.loss.q or fit.beta is None or is_plain_box(objective) and not fit.rules:
         return True
-    if is_plain_box(fit.objective) and not fit.rules:
-        return True
-    lo, hi = bounds(fit.objective)
+    lo, hi = bounds(objective)
     beta = fit.beta.reshape(len(weight), -1)
     on_kink = (beta > np.outer(weight, lo)) & (beta < np.outer(weight, hi)) & (beta != 0)
-    unpenalised = intercept + (fit.objective.nu is not None) + (0 if fit.objective.l2 else len(fit.w))
+    if objective.nu is not None:  # each edge of the tube has its own level
+        on_kink = np.hstack([on_kink & (beta > 0), on_kink & (beta < 0)])
+    unpenalised = intercept + (0 if objective.l2 or fit.w is None else len(fit.w))
     return bool((on_kink.sum(axis=0) >= unpenalised).all())
 
 

@@ -87,7 +87,7 @@ class Stored:
         self.size = float(self.K.trace() / len(self.y)) or 1.0
 
     def resolves(self, objective: Objective) -> bool:
-        """Whether K keeps enough digits. Explicit features keep more, so a model that has them is choosier."""
+        """Whether K keeps enough digits to be tried. Explicit features, if there are any, keep more."""
         largest = objective.C / objective.unit * self.weight.max()
         return (
             isinstance(self.design, KernelDesign) or EPS * self.size * largest <= 10 * PRECISION * self.spread

@@ -117,7 +117,11 @@ class Part:
         whole, head = self.fold.shared.rows()[0], self.fold.head
         if whole is not None:
             return whole.X[self.rows], whole.y[self.rows]
-        X = self.X if head is None else head.transform(self.X)
+        X = self.X
+        for _, step in (
+            head.steps if head else []
+        ):  # Pipeline.transform refuses a last step that keeps no state
+            X = X if step in (None, "passthrough") else step.transform(X)
         data = training_data(as_matrix(X, allow_1d=self.fold.family.model.basis is not None), self.y)
         return data.X, data.y
 
