@@ -28,11 +28,7 @@ def run_suite(name: str) -> None:
         for case in SUITES[name]():
             timings = bench.run(case, reference)
             ours = timings[OURS]
-            optimum = (
-                ours.bound
-                if np.isfinite(ours.bound)
-                else np.fmin.reduce([t.primal for t in timings.values()])
-            )
+            optimum = ours.bound if np.isfinite(ours.bound) else np.fmin.reduce([t.primal for t in timings.values()])
             rivals = [timing.seconds for other, timing in timings.items() if other not in (OURS, reference)]
             ratios += [min(rivals) / ours.seconds] if rivals else []
             cells = " | ".join(_cell(other, timing, optimum) for other, timing in timings.items())
@@ -47,15 +43,11 @@ def main() -> None:
     """Run the named parts, or by default the whole table."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     known = [*SUITES, *REPORTS, *ON_REQUEST]
-    parser.add_argument(
-        "parts", nargs="*", help=f"any of: {', '.join(known)}; by default all but the last two"
-    )
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(known)}; by default all but the last two")
     parts = parser.parse_args().parts or [*SUITES, *REPORTS]
     if unknown := [part for part in parts if part not in known]:
         parser.error(f"unknown parts: {', '.join(unknown)}")
-    print(
-        "Data: the sets in CONVEXREG_DATA." if folder() else "Data: generated, as CONVEXREG_DATA is not set."
-    )
+    print("Data: the sets in CONVEXREG_DATA." if folder() else "Data: generated, as CONVEXREG_DATA is not set.")
     for part in parts:
         print(f"\n== {part}", flush=True)
         if part in SUITES:

@@ -86,8 +86,7 @@ def fits() -> None:
         for shape in SHAPES:
             sets = [generated(shape, n) for n in (rows, 10 * rows)]
             times = [
-                [_seconds(partial(_fit, make, data)) if make else np.nan for data in sets]
-                for make in (ours, theirs)
+                [_seconds(partial(_fit, make, data)) if make else np.nan for data in sets] for make in (ours, theirs)
             ]
             _line(f"{name} fit, {shape}", *times)
             if shape in ("noisy", "frame"):
@@ -96,11 +95,7 @@ def fits() -> None:
 
 
 def _predict_seconds(make: Any, data: tuple[Any, ...]) -> float:
-    return (
-        _seconds(partial(_fit(make, data).predict, data[0]))
-        if make and hasattr(make(), "predict")
-        else np.nan
-    )
+    return _seconds(partial(_fit(make, data).predict, data[0])) if make and hasattr(make(), "predict") else np.nan
 
 
 def _questions(model: Any, X: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
@@ -110,11 +105,7 @@ def _questions(model: Any, X: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     if parameter := next((name for name in ("C", "alpha") if name in model.get_params()), None):
         yield "path", partial(model.path, parameter)
     yield "predict_interval", partial(model.predict_interval, X[:100])
-    for plot in (
-        cr.plot.predicted,
-        cr.plot.residuals,
-        *[cr.plot.tube, cr.plot.multipliers] * ("C" == parameter),
-    ):
+    for plot in (cr.plot.predicted, cr.plot.residuals, *[cr.plot.tube, cr.plot.multipliers] * (parameter == "C")):
         yield f"plot.{plot.__name__}", partial(_drawn, plot, model)
 
 
@@ -132,17 +123,13 @@ def questions() -> None:
     for name in ("SVR", "linear SVR", "LeastSquares", "Lasso", "Quantile"):
         make, _, rows = MODELS[name]
         sets = [generated("frame", n) for n in (rows // 2, 5 * rows)]
-        for (label, small), (_, large) in zip(
-            *(_questions(_fit(make, data), data[0]) for data in sets), strict=True
-        ):
+        for (label, small), (_, large) in zip(*(_questions(_fit(make, data), data[0]) for data in sets), strict=True):
             _line(f"{name} {label}", [_seconds(small), _seconds(large)], [np.nan])
 
 
 def main() -> None:
     """Print both surveys."""
     warnings.simplefilter("ignore")
-    print(
-        f"Usual sizes: {KERNEL_ROWS} rows with a kernel, {LINEAR_ROWS:,} without, and half that for the questions."
-    )
+    print(f"Usual sizes: {KERNEL_ROWS} rows with a kernel, {LINEAR_ROWS:,} without, and half that for the questions.")
     fits()
     questions()

@@ -22,13 +22,9 @@ def main() -> None:
         table = np.loadtxt(path, skiprows=60)
         X, y, degree = table[:, 1:], table[:, 0], len(certified) - intercept
         fits = [
-            cr.LeastSquares(fit_intercept=intercept).fit(
-                X ** np.arange(1, degree + 1) if X.shape[1] == 1 else X, y
-            )
+            cr.LeastSquares(fit_intercept=intercept).fit(X ** np.arange(1, degree + 1) if X.shape[1] == 1 else X, y)
         ]
         if X.shape[1] == 1:
             fits.append(cr.LeastSquares([cr.basis.Polynomial(degree)], fit_intercept=intercept).fit(X, y))
-        errors = [
-            np.abs(np.append(m.intercept_, m.coef_)[not intercept :] / certified - 1).max() for m in fits
-        ]
+        errors = [np.abs(np.append(m.intercept_, m.coef_)[not intercept :] / certified - 1).max() for m in fits]
         print(f"{path.stem:10}" + "   ".join(f"{-np.log10(max(error, 1e-15)):9.1f}" for error in errors))

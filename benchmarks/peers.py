@@ -42,9 +42,7 @@ class QuantReg:
         self.level, self.api = level, import_module("statsmodels.api")
 
     def fit(self, X: Array, y: Array) -> Self:
-        solution = (
-            self.api.QuantReg(np.asarray(y), np.column_stack([X, np.ones(len(y))])).fit(self.level).params
-        )
+        solution = self.api.QuantReg(np.asarray(y), np.column_stack([X, np.ones(len(y))])).fit(self.level).params
         self.coef_, self.intercept_ = solution[:-1], solution[-1]
         return self
 
@@ -85,12 +83,7 @@ class PrimalByHand:
         else:
             xi_plus, xi_minus = cp.Variable(len(y)), cp.Variable(len(y))
             cost = cp.sum_squares(w) / 2 + self.C * cp.sum(xi_plus + xi_minus)
-            constraints += [
-                residual <= 0.1 + xi_plus,
-                -residual <= 0.1 + xi_minus,
-                xi_plus >= 0,
-                xi_minus >= 0,
-            ]
+            constraints += [residual <= 0.1 + xi_plus, -residual <= 0.1 + xi_minus, xi_plus >= 0, xi_minus >= 0]
         cp.Problem(cp.Minimize(cost), constraints).solve(solver="OSQP")
         self.coef_, self.intercept_ = w.value, b.value
         return self

@@ -28,12 +28,7 @@ def suite(cases: Callable[[], Iterator[Case]]) -> Callable[[], Iterator[Case]]:
 
 
 def _svr(
-    label: str,
-    data: Any,
-    against: Any = PEER_CLASSES,
-    solver: str = "auto",
-    predict_rows: int = 0,
-    **settings: Any,
+    label: str, data: Any, against: Any = PEER_CLASSES, solver: str = "auto", predict_rows: int = 0, **settings: Any
 ) -> Case:
     settings = {"kernel": "rbf", "C": 1.0} | settings
     others = {name: partial(peers.imported, PEER_CLASSES[name], **settings) for name in against}
@@ -80,9 +75,7 @@ def kernels() -> Iterator[Case]:
     for name, coef0 in (("space_ga", 1.0), ("abalone", 0.0), ("wine_white", 1.0)):
         yield _on_set(name, note=f"poly coef0={coef0:g}", kernel="poly", coef0=coef0)
     for name, C in (("space_ga", 1), ("abalone", 10), ("wine_white", 10)):
-        yield _svr(
-            f"{name} precomputed C={C}", partial(_precomputed, name), ["LIBSVM"], kernel="precomputed", C=C
-        )
+        yield _svr(f"{name} precomputed C={C}", partial(_precomputed, name), ["LIBSVM"], kernel="precomputed", C=C)
     for n, d, C in ((3_000, 100, 10), (3_000, 500, 1), (8_000, 200, 1)):
         yield _svr(f"{n:,}×{d} C={C}", partial(curved, n, d), gamma=1 / d, C=C)
     for name, factor in product(("abalone", "cpusmall"), (0.1, 10)):
@@ -193,19 +186,14 @@ def quantile() -> Iterator[Case]:
 def huber() -> Iterator[Case]:
     """Huber with its default threshold. HuberRegressor estimates its own, so the objectives differ."""
     yield Case(
-        "100,000×20",
-        partial(linear, 100_000, 20),
-        {OURS: cr.Huber, "scikit-learn": _linear_model("HuberRegressor")},
+        "100,000×20", partial(linear, 100_000, 20), {OURS: cr.Huber, "scikit-learn": _linear_model("HuberRegressor")}
     )
 
 
 @suite
 def penalised() -> Iterator[Case]:
     """Ridge, Lasso and non-negative least squares, 100,000×50."""
-    data, positive = (
-        partial(linear, 100_000, 50),
-        lambda: cr.LeastSquares(constraints=cr.constraints.NonNegative()),
-    )
+    data, positive = partial(linear, 100_000, 50), lambda: cr.LeastSquares(constraints=cr.constraints.NonNegative())
     yield Case("Ridge", data, {OURS: cr.Ridge, "scikit-learn": _linear_model("Ridge")}, Penalised(l2=1))
     yield Case(
         "Lasso",

@@ -105,9 +105,7 @@ class _Powers(_Term):
         places, degrees = range(len(self.inputs)), range(1, term.degree + 1)
         self.monomials = [m for degree in degrees for m in combinations_with_replacement(places, degree)]
         names = [data.names[j] for j in self.inputs]
-        self.names = [
-            "·".join(names[i] + f"^{p}" * (p > 1) for i, p in Counter(m).items()) for m in self.monomials
-        ]
+        self.names = ["·".join(names[i] + f"^{p}" * (p > 1) for i, p in Counter(m).items()) for m in self.monomials]
         X = dense(data.X[:, self.inputs])
         low, high = X.min(axis=0), X.max(axis=0)
         grid = np.ldexp(1.0, np.frexp(high - low)[1] - 4)  # a centre with few bits expands exactly
@@ -117,9 +115,7 @@ class _Powers(_Term):
         inputs = np.ascontiguousarray((X[:, self.inputs] - self.centre * centred).T)
         out, place = np.empty((len(self.monomials), len(X))), {m: k for k, m in enumerate(self.monomials)}
         for k, monomial in enumerate(self.monomials):
-            np.multiply(
-                inputs[monomial[-1]], out[place[monomial[:-1]]] if len(monomial) > 1 else 1.0, out=out[k]
-            )
+            np.multiply(inputs[monomial[-1]], out[place[monomial[:-1]]] if len(monomial) > 1 else 1.0, out=out[k])
         return out.T
 
     def expansion(self) -> Array:
@@ -179,19 +175,14 @@ class _Custom(_Term):
         values = np.full(len(X), values) if np.isscalar(values) else values
         values = dense(as_matrix(values, allow_1d=True, what=f"The basis term {self.label!r}"))
         if len(values) != len(X):
-            raise ValueError(
-                f"The basis term {self.label!r} returned {len(values):,} rows for {len(X):,} rows of X."
-            )
+            raise ValueError(f"The basis term {self.label!r} returned {len(values):,} rows for {len(X):,} rows of X.")
         return values
 
 
 def _learns_from_data(transformer: Any) -> bool:
     if isinstance(transformer, SplineTransformer):
         return isinstance(transformer.knots, str)
-    return (
-        not isinstance(transformer, FrozenEstimator | PolynomialFeatures)
-        and get_tags(transformer).requires_fit
-    )
+    return not isinstance(transformer, FrozenEstimator | PolynomialFeatures) and get_tags(transformer).requires_fit
 
 
 def _numbered(name: str, count: int) -> list[str]:
@@ -231,9 +222,7 @@ class Basis:
         entries: Sequence[Any] = list(basis.items()) if isinstance(basis, dict) else basis
         entries = entries if isinstance(entries, list | tuple) else [entries]
         if not entries:
-            raise ValueError(
-                "basis is empty. Give at least one term, or None for the columns of X themselves."
-            )
+            raise ValueError("basis is empty. Give at least one term, or None for the columns of X themselves.")
         _require_room(*data.X.shape)
         pairs = [_bind(entry, number, data) for number, entry in enumerate(entries, start=1)]
         return cls([label for label, _ in pairs], [term for _, term in pairs])
@@ -249,14 +238,10 @@ class Basis:
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.hstack([term.values(dense(X), centred) for term in self.terms])
         if not (finite := (np.abs(values) < 1e150).all(axis=0)).all():
-            raise ValueError(
-                f"The basis term {self.names[finite.argmin()]!r} overflows float64. Rescale its input."
-            )
+            raise ValueError(f"The basis term {self.names[finite.argmin()]!r} overflows float64. Rescale its input.")
         return values
 
     def expansion(self) -> Array:
         """The matrix that takes coefficients of the centred columns to a constant and the plain coefficients."""
         blocks = [term.expansion() for term in self.terms]
-        return np.vstack(
-            [np.concatenate([block[0] for block in blocks]), block_diag(*(b[1:] for b in blocks))]
-        )
+        return np.vstack([np.concatenate([block[0] for block in blocks]), block_diag(*(b[1:] for b in blocks))])

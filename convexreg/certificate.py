@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -52,15 +53,12 @@ class Certificate(Report):
     @cached_property
     def ok(self) -> bool:
         """Whether both points are feasible, and the gap is within ``tol`` or the rounding floor."""
-        feasible = (
-            self.primal_residual <= self.feasibility_limit and self.dual_residual <= self.feasibility_limit
-        )
-        return bool(feasible and self.gap <= self.gap_limit)
+        return bool(self.infeasibility <= self.feasibility_limit and self.gap <= self.gap_limit)
 
     @property
     def infeasibility(self) -> float:
         """The larger of the two residuals."""
-        return max(self.primal_residual, self.dual_residual)
+        return float(np.maximum(self.primal_residual, self.dual_residual))  # unlike max, it keeps a NaN
 
     @property
     def failure(self) -> str:
@@ -105,17 +103,15 @@ class Certificate(Report):
         ]
         notes = [self.note] if self.note else []
         if self.ok and self.gap > self.tol and not self.note:
-            notes.append(
-                f"The gap is above tol={self.tol:g}, at the rounding floor of float64 for these data."
-            )
+            notes.append(f"The gap is above tol={self.tol:g}, at the rounding floor of float64 for these data.")
         return f"Certificate: {'optimal' if self.ok else 'NOT optimal'}", cells, notes
 
 
 def from_gap(
-    primal: float,
-    gap: float,
-    floor: float,
-    natural_size: float,
+    primal: Any,
+    gap: Any,
+    floor: Any,
+    natural_size: Any,
     tol: float,
     *,
     complementarity: float = 0.0,
@@ -131,9 +127,10 @@ def from_gap(
     objective can be small beside that and still not be zero.
     """
     negligible = abs(primal) <= 1e-9 * natural_size
-    exact_fit = negligible and (abs(primal) if penalised else gap) <= max(
-        SAFETY * floor, EXACT * natural_size * (not penalised)
-    )
+    if penalised:
+        exact_fit = negligible and abs(primal) <= SAFETY * floor
+    else:
+        exact_fit = negligible and gap <= max(SAFETY * floor, EXACT * natural_size)
     size = max(natural_size if exact_fit else abs(primal), TINY)
     relative = float(gap / size), float(primal_residual), float(dual_residual), float(complementarity / size)
     return Certificate(float(primal), float(primal - gap), *relative, float(floor / size), tol, note)
@@ -161,9 +158,7 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
     slope = best_multiplier(residual, lo, hi, epsilon, q)
     broken = 0.0
     if problem.has_constraints:
-        broken = (np.abs(residual) - epsilon)[hard & (slope != 0)].max(initial=0.0) / (
-            problem.spread + noise / EPS
-        )
+        broken = (np.abs(residual) - epsilon)[hard & (slope != 0)].max(initial=0.0) / (problem.spread + noise / EPS)
         slope[hard] = 0.0
     loss = slope * residual - conjugate(slope, epsilon, q)
     mismatch = np.abs(loss + conjugate(beta, epsilon, q) - beta * residual).sum()
@@ -176,17 +171,13 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
     on_kink = (np.abs(np.abs(residual) - epsilon) <= noise).nonzero()[0]
     width = (hi[on_kink] - lo[on_kink])[q[on_kink] == 0]
     total_beta, scale = np.abs(beta).sum(), problem.multiplier_scale(beta)
-    floor = (
-        noise * (width[np.isfinite(width)].sum() + np.abs(beta[on_kink]).sum()) + SAFETY * EPS * total_loss
-    )
+    floor = noise * (width[np.isfinite(width)].sum() + np.abs(beta[on_kink]).sum()) + SAFETY * EPS * total_loss
     natural_size = max(total_beta, scale * len(beta), width[np.isfinite(width)].sum()) * problem.spread
     if problem.has_squares:
         floor += noise**2 * (1 / q[q > 0]).sum()
         natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
 
-    stationarity, unbalanced = _stationarity(
-        problem, point, max(total_beta, scale) + SAFETY * floor / problem.spread
-    )
+    stationarity, unbalanced = _stationarity(problem, point, max(total_beta, scale) + SAFETY * floor / problem.spread)
     outside = max((beta - hi).max(), (lo - beta).max(), 0.0) / scale
     return from_gap(
         primal,

@@ -13,9 +13,7 @@ from .arrays import Array, Matrix, tiles
 from .lazy import cached_property
 from .threads import map_threads
 
-LARGE = (
-    2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
-)
+LARGE = 2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
 HUGE = 1e150  # larger values overflow when they are squared
 LANES = 1021  # a prime, so that each lane of a fingerprint runs through all columns
 SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
@@ -121,13 +119,8 @@ def training_data(
         raise ValueError("fit requires y to be passed, but the target y is None.")
     X, y, sample_weight = _in_pandas(X), _in_pandas(y), _in_pandas(sample_weight)
     labels = common_labels({"X": X, "y": y, "sample_weight": sample_weight})
-    name = (
-        y.name
-        if isinstance(y, pd.Series)
-        else y.columns[0]
-        if isinstance(y, pd.DataFrame) and y.size
-        else None
-    )
+    is_table = isinstance(y, pd.DataFrame) and y.size
+    name = y.columns[0] if is_table else y.name if isinstance(y, pd.Series) else None
     columns = tuple(X.columns) if isinstance(X, pd.DataFrame) else None
     if isinstance(X, pd.Series) and X.name is not None:
         columns = (X.name,)
@@ -136,16 +129,11 @@ def training_data(
     targets, weight = _vector(y, "y", n, labels), np.ones(n)
     if sample_weight is not None:
         weight = _vector(
-            np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight,
-            "sample_weight",
-            n,
-            labels,
+            np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight", n, labels
         )
         if weight.min() < 0:
             first = _label(labels, int(np.argmax(weight < 0)))
-            raise ValueError(
-                f"sample_weight has negative values (first at row {first}). Weights must be 0 or more."
-            )
+            raise ValueError(f"sample_weight has negative values (first at row {first}). Weights must be 0 or more.")
         if not weight.any() and not allow_no_weight:
             raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
     target = "y" if name in (None, "") else str(name)
@@ -235,19 +223,13 @@ def fingerprint(X: Array) -> Array:
 def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Array:
     values = _numbers(values, what)
     if not _is_floats(values, 1):
-        values = check_array(
-            values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=what
-        )
+        values = check_array(values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=what)
         if values.ndim == 2 and values.shape[1] > 1:
             remedy = " For several targets, wrap the model in sklearn's MultiOutputRegressor." * (what == "y")
-            raise ValueError(
-                f"{what} should be a 1d array, got an array of shape {values.shape} instead.{remedy}"
-            )
+            raise ValueError(f"{what} should be a 1d array, got an array of shape {values.shape} instead.{remedy}")
         values = column_or_1d(values, warn=what == "y")
     if len(values) != n_rows:
-        raise ValueError(
-            f"X and {what} have inconsistent numbers of samples: {n_rows:,} and {len(values):,} rows."
-        )
+        raise ValueError(f"X and {what} have inconsistent numbers of samples: {n_rows:,} and {len(values):,} rows.")
     if not np.abs(values).max() < HUGE:
         _refuse_non_finite(values[:, None], what, labels, None)
     return np.array(values)
@@ -273,12 +255,8 @@ def common_labels(arguments: dict[str, Any]) -> pd.Index | None:
     indexed = [(what, v.index) for what, v in arguments.items() if isinstance(v, pd.DataFrame | pd.Series)]
     for what, index in indexed[1:]:
         first, labels = indexed[0]
-        if (
-            len(index) == len(labels)
-            and not index.equals(labels)
-            and index.isin(labels).all()
-            and labels.isin(index).all()
-        ):
+        differs = len(index) == len(labels) and not index.equals(labels)
+        if differs and index.isin(labels).all() and labels.isin(index).all():
             row = int(np.argmax(np.asarray(index, object) != np.asarray(labels, object)))
             raise ValueError(
                 f"{first} and {what} have the same index labels in a different order (position {row} is "
@@ -293,7 +271,7 @@ def _numbers(values: Any, what: str) -> Any:
     if sparse.issparse(values):
         return values
     if np.ma.isMaskedArray(values):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     table = values
     if not isinstance(values, pd.DataFrame | pd.Series):
         array = np.asarray(values)
@@ -330,9 +308,7 @@ def _refuse_non_numbers(frame: pd.DataFrame, position: int, what: str) -> None:
 
 def _is_floats(values: Any, ndim: int) -> bool:
     """Whether there is nothing left for scikit-learn's check to convert or refuse."""
-    return (
-        type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim and values.size > 0
-    )
+    return type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim and values.size > 0
 
 
 def _label(labels: Any, position: int) -> str:
@@ -353,6 +329,4 @@ def _refuse_non_finite(X: Matrix, what: str, labels: Any, columns: Any) -> None:
     count = int(np.count_nonzero((places == places[0]) & (kinds == kind)))
     where = "" if what in ("y", "sample_weight") else f" in column {_label(columns, places[0])}"
     first = _label(labels, rows[0])
-    raise ValueError(
-        f"{what} has {count:,} {kind} value{'s' * (count > 1)}{where} (first at row {first}). {remedy}"
-    )
+    raise ValueError(f"{what} has {count:,} {kind} value{'s' * (count > 1)}{where} (first at row {first}). {remedy}")

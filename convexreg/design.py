@@ -82,7 +82,7 @@ class KernelDesign:
         if isinstance(self.kernel, Linear):
             return Features().predictor(self.points.T @ beta, b)
         weights = beta if self.repair is None else self.repair.project(beta)
-        support = (weights if weights.ndim == 1 else weights.any(axis=1)).nonzero()[0]
+        support = np.flatnonzero(weights != 0 if weights.ndim == 1 else weights.any(axis=1))
         return KernelPredictor(self.kernel, self.points[support], weights[support], b, self.compiled)
 
     def last_resort(self) -> FeatureDesign | None:
@@ -140,30 +140,19 @@ def basis_design(data: Data, basis: Any, centred: bool) -> FeatureDesign:
 
 
 def kernel_design(
-    kernel: Kernel,
-    X: Matrix,
-    cache_bytes: float,
-    compiled: bool,
-    positions: Array | None = None,
-    quiet: bool = False,
+    kernel: Kernel, X: Matrix, cache_bytes: float, compiled: bool, positions: Array | None = None, quiet: bool = False
 ) -> Design:
     """The quickest sound design for a kernel. An indefinite one is repaired, with a warning unless ``quiet``."""
     n, d = X.shape
-    if own := _own_features(
-        kernel, X, min(n, MAX_FEATURES if isinstance(kernel, Linear) else QUICK_FEATURES)
-    ):
+    if own := _own_features(kernel, X, min(n, MAX_FEATURES if isinstance(kernel, Linear) else QUICK_FEATURES)):
         return own
     if kernel.semidefinite:
         with np.errstate(over="ignore"):
             _refuse_overflow(kernel.diagonal(X))
         gram = make_gram(kernel, X, cache_bytes, compiled)
         return KernelDesign(kernel, X, gram, compiled=compiled)
-    if (
-        isinstance(kernel, Sigmoid | Polynomial)
-        or isinstance(kernel, Function)
-        and n > MAX_REPAIR_ROWS
-        and _sample_is_indefinite(kernel, X)
-    ):
+    large_function = isinstance(kernel, Function) and n > MAX_REPAIR_ROWS
+    if isinstance(kernel, Sigmoid | Polynomial) or large_function and _sample_is_indefinite(kernel, X):
         require_repair(n)
     require_memory(
         (4 if isinstance(kernel, Precomputed) else 20) * n**2,
@@ -182,8 +171,7 @@ def kernel_design(
             f"which differs from it by {100 * repair.change:.3g}% in Frobenius norm.",
             IndefiniteKernelWarning,
         )
-    with_repair = StoredGram(repair.matrix())
-    return KernelDesign(kernel, points, with_repair, repair)
+    return KernelDesign(kernel, points, StoredGram(repair.matrix()), repair)
 
 
 def _sample_is_indefinite(kernel: Kernel, X: Matrix) -> bool:
@@ -209,24 +197,18 @@ def _own_features(kernel: Kernel, X: Matrix, limit: int) -> FeatureDesign | None
 
 def _refuse_overflow(diagonal: Array) -> None:
     if not diagonal.max() < 1e150:
-        raise ValueError(
-            "The kernel overflows float64 on these data. Standardise X, or lower gamma or degree."
-        )
+        raise ValueError("The kernel overflows float64 on these data. Standardise X, or lower gamma or degree.")
 
 
 def _symmetric(K: Array) -> Array:
     """K, with any asymmetry that is only rounding averaged away."""
     if K.shape[0] != K.shape[1]:
-        raise ValueError(
-            f"A precomputed kernel must be a square matrix of the training rows; got shape {K.shape}."
-        )
+        raise ValueError(f"A precomputed kernel must be a square matrix of the training rows; got shape {K.shape}.")
     blocks = tiles(len(K), 256, at_least=256)
     pairs = [(a, b) for a in blocks for b in blocks if b.start <= a.start]
     asymmetry = max(map_threads(lambda ab: np.abs(K[ab] - K[ab[::-1]].T).max(), pairs, 50 * K.size))
     if asymmetry <= 8 * EPS * np.abs(K.diagonal()).max():
         return K.T if K.flags.f_contiguous else np.ascontiguousarray(K)
     if asymmetry > ASYMMETRY * np.abs(K).max():
-        raise ValueError(
-            f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}."
-        )
+        raise ValueError(f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}.")
     return (K + K.T) / 2

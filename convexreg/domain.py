@@ -38,6 +38,4 @@ class Domain:
     def merged(self, other: "Domain") -> "Domain":
         """The domain of both sets of rows."""
         knots = np.sort(np.concatenate([self.knots, other.knots]))[::2]
-        return replace(
-            self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high), knots=knots
-        )
+        return replace(self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high), knots=knots)

@@ -27,13 +27,14 @@ class Features:
         """The matrix that takes w to a constant above the user's coefficients, if those are not w itself."""
         return None
 
-    def for_user(self, w: Array, b: Any) -> tuple[Array, Any]:
-        """The user's coefficients and intercept. ``w`` has a column for each curve."""
+    def for_user(self, w: Array, b: float, low: Array | None = None) -> tuple[Array, float]:
+        """The user's coefficients and intercept. These sums cancel, so they can take the ``low`` part of (b, w)."""
         expansion = self.expansion()
         if expansion is None:
-            return w, b
-        plain = np.transpose([exact_dot(expansion, column, np.zeros(len(w)))[0] for column in w.T])
-        return plain[1:], b + plain[0]
+            return w + 0.0, float(b)
+        with_constant = np.column_stack([np.eye(len(expansion), 1), expansion])
+        plain = exact_dot(with_constant, np.append(b, w), np.zeros(len(w) + 1) if low is None else low)[0]
+        return plain[1:] + 0.0, float(plain[0])
 
     def predictor(self, w: Array, b: Any) -> "Predictor":
         """The function x ↦ φ(x)·w + b."""
@@ -86,18 +87,14 @@ class KernelFeatures(Features):
 
     def __call__(self, X: Matrix) -> Matrix:
         values = (
-            self.kernel.matrix(X, self.points)
-            if self.points.ndim == 1
-            else kernel_matrix(self.kernel, X, self.points)
+            self.kernel.matrix(X, self.points) if self.points.ndim == 1 else kernel_matrix(self.kernel, X, self.points)
         )
         values = values if self.mix is None else values @ self.mix
         return solve_triangular(self.lower, values.T, lower=True, check_finite=False).T
 
     def predictor(self, w: Array, b: Any) -> "Predictor":
         weights = solve_triangular(self.lower, w, lower=True, trans=1)
-        return KernelPredictor(
-            self.kernel, self.points.copy(), weights if self.mix is None else self.mix @ weights, b
-        )
+        return KernelPredictor(self.kernel, self.points.copy(), weights if self.mix is None else self.mix @ weights, b)
 
 
 @dataclass(frozen=True)

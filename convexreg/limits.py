@@ -41,9 +41,9 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
         )
 
 
-def require_explicit(n_rows: int, n_columns: int, n_entries: int | None = None) -> None:
-    """Refuse an explicit CVXPY problem whose data matrix is too large."""
-    entries = n_rows * n_columns if n_entries is None else n_entries
+def require_explicit(n_rows: int, n_columns: int, entries: int | None = None) -> None:
+    """Refuse an explicit CVXPY problem whose data matrix, with its ``entries`` if it is sparse, is too large."""
+    entries = n_rows * n_columns if entries is None else entries
     what = f"The explicit problem, with its {n_rows:,} × {n_columns:,} matrix,"
     remedy = "Formulate it on a sample of the rows, or fit an estimator with solver='structured'."
     if entries > MAX_EXPLICIT_ENTRIES:

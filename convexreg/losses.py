@@ -109,9 +109,7 @@ def ridge_objective(alpha: float) -> Objective:
 
 def elastic_net_objective(alpha: float, l1_ratio: float, total_weight: float) -> Objective:
     """Σ r²/2n + α·ρ·‖w‖₁ + α·(1 − ρ)·‖w‖²/2."""
-    return Objective(
-        (squared(),), C=1 / total_weight, l2=float(alpha * (1 - l1_ratio)), l1=float(alpha * l1_ratio)
-    )
+    return Objective((squared(),), C=1 / total_weight, l2=float(alpha * (1 - l1_ratio)), l1=float(alpha * l1_ratio))
 
 
 def huber_objective(delta: float, alpha: float) -> Objective:

@@ -4,14 +4,4 @@ from .coefficients import Bounds, NonNegative, SumTo
 from .shapes import Bounded, Concave, Convex, Decreasing, Increasing
 from .variables import Variables
 
-__all__ = [
-    "Bounded",
-    "Bounds",
-    "Concave",
-    "Convex",
-    "Decreasing",
-    "Increasing",
-    "NonNegative",
-    "SumTo",
-    "Variables",
-]
+__all__ = ["Bounded", "Bounds", "Concave", "Convex", "Decreasing", "Increasing", "NonNegative", "SumTo", "Variables"]

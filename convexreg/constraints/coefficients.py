@@ -59,9 +59,7 @@ class Bounds(Constraint):
     array([0.5])
     """
 
-    def __init__(
-        self, lower: Any = None, upper: Any = None, columns: Any = None, *, name: str | None = None
-    ) -> None:
+    def __init__(self, lower: Any = None, upper: Any = None, columns: Any = None, *, name: str | None = None) -> None:
         self.lower, self.upper, self.columns, self.name = lower, upper, columns, name
 
     def __call__(self, v: Variables) -> dict[str, Any]:

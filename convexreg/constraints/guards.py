@@ -41,9 +41,7 @@ class Guard:
         somewhere would have no room at all, and rounding could make a shape impossible.
         """
         n_cuts, width = self.weights.shape
-        combine = sparse.csr_array(
-            (self.weights.ravel(), np.arange(self.weights.size), width * np.arange(n_cuts + 1))
-        )
+        combine = sparse.csr_array((self.weights.ravel(), np.arange(self.weights.size), width * np.arange(n_cuts + 1)))
         value = combine @ v.predict(self.points.reshape(n_cuts * width, -1))
         give = self.leeway * spread * np.abs(self.weights).max(axis=1) if width > 1 else 0.0
         return value >= self.bound - give if self.sign > 0 else value <= self.bound + give
@@ -57,10 +55,7 @@ class Guard:
         return False
 
     def _add(self, points: Array, weights: Array) -> None:
-        self.points, self.weights = (
-            np.concatenate([self.points, points]),
-            np.concatenate([self.weights, weights]),
-        )
+        self.points, self.weights = np.concatenate([self.points, points]), np.concatenate([self.weights, weights])
 
 
 def at_points(sign: float, bound: float, order: int, points: Array, column: int, extent: float) -> Guard:

@@ -35,9 +35,7 @@ class Rules:
         self.functions: list[tuple[str | None, Any]] = []
         self.guards: dict[str, Guard] = {}
         for key, entry in _entries(constraints):
-            entry = (
-                clone(entry) if isinstance(entry, Constraint) else entry
-            )  # the user may change theirs later
+            entry = clone(entry) if isinstance(entry, Constraint) else entry  # the user may change theirs later
             if isinstance(entry, Shape):
                 for name, guard in _renamed(key, entry.guards(domain, linear)).items():
                     if isinstance(guard, Guard):
@@ -57,26 +55,20 @@ class Rules:
         named: dict[str, Any] = {}
         for key, function in self.functions:
             returned = _entries(function(v))
-            found = {
-                name or f"constraint {len(named) + k + 1}": item for k, (name, item) in enumerate(returned)
-            }
+            found = {name or f"constraint {len(named) + k + 1}": item for k, (name, item) in enumerate(returned)}
             for name, item in _renamed(key, found).items():
                 if (name in named or name in self.guards) and not isinstance(function, Constraint):
                     raise ValueError(f"Two constraints are named {name!r}. Give each its own name.")
                 name = _unused(name, named | self.guards)
-                items = (
-                    {f"{name}[{k}]": c for k, c in enumerate(item)}
-                    if isinstance(item, list | tuple)
-                    else {name: item}
-                )
-                named.update(items)
+                if isinstance(item, list | tuple):
+                    named |= {f"{name}[{k}]": constraint for k, constraint in enumerate(item)}
+                else:
+                    named[name] = item
         for name, constraint in named.items():
             require_convex(name, constraint)
             if any(np.isnan(np.sum(constant.value)) for constant in constraint.constants()):
                 raise ValueError(f"The constraint {name!r} has missing values (NaN) among its constants.")
-        return [
-            Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()
-        ]
+        return [Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()]
 
     def measure_in(self, spread: float) -> None:
         """Set the spread of y, which the shapes' tolerances are shares of."""
@@ -89,10 +81,7 @@ class Rules:
 
     def tighten(self, predict: Callable[[Array], Array], rounding: float) -> bool:
         """Cut off a function that breaks a shape, and say whether it did."""
-        return (
-            sum(guard.tighten(predict, TOLERANCE * self.spread + rounding) for guard in self.guards.values())
-            > 0
-        )
+        return sum(guard.tighten(predict, TOLERANCE * self.spread + rounding) for guard in self.guards.values()) > 0
 
     def anchors(self) -> Matrix | None:
         """Every point at which a constraint looks at the predictions of a kernel model."""

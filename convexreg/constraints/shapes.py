@@ -40,9 +40,7 @@ class Shape(Constraint):
                 low[j], high[j] = ends
         elif self.over is not None:
             if len(self.over) != 2:
-                raise ValueError(
-                    f"over must be (low, high), or a dict of such pairs by column; got {self.over!r}."
-                )
+                raise ValueError(f"over must be (low, high), or a dict of such pairs by column; got {self.over!r}.")
             low[:], high[:] = self.over
         if not (np.isfinite(high - low).all() and (low <= high).all()):
             raise ValueError(f"over must give finite ends with low <= high; got {self.over!r}.")
@@ -79,27 +77,21 @@ class _Derivative(Shape):
     _sign: float
     _order: int
 
-    def __init__(
-        self, column: Any = None, *, over: Any = None, at: Any = None, name: str | None = None
-    ) -> None:
+    def __init__(self, column: Any = None, *, over: Any = None, at: Any = None, name: str | None = None) -> None:
         self.column, self.over, self.at, self.name = column, over, at, name
 
     def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
         n_inputs = len(domain.low)
-        names, named = column_names(domain.columns, n_inputs), {}
-        places = (
-            range(n_inputs)
-            if self.column is None
-            else [column_position(self.column, domain.columns, n_inputs)]
-        )
+        names = column_names(domain.columns, n_inputs)
+        named: dict[str, Any] = {}
+        places = range(n_inputs) if self.column is None else [column_position(self.column, domain.columns, n_inputs)]
         for j in places:
             several = len(places) > 1 or self.column is not None and self.name is None
             name = self._named(type(self).__name__, f"({names[j]})" * several)
-            named[name] = (
-                _Slope(j, self._sign, self._order)
-                if linear
-                else self._guard(domain, False, self._sign, 0.0, self._order, j)
-            )
+            if linear:
+                named[name] = _Slope(j, self._sign, self._order)
+            else:
+                named[name] = self._guard(domain, False, self._sign, 0.0, self._order, j)
         return named
 
 
@@ -198,9 +190,7 @@ class Bounded(Shape):
         for side, sign, bound in (("lower", 1.0, self.lower), ("upper", -1.0, self.upper)):
             if bound is not None and bound != -sign * np.inf:
                 require(side, bound, FINITE)
-                named[self._named("Bounded", f" {side}")] = self._guard(
-                    domain, linear, sign, float(bound), 0, 0
-                )
+                named[self._named("Bounded", f" {side}")] = self._guard(domain, linear, sign, float(bound), 0, 0)
         if not named:
             raise ValueError("Bounded needs a finite lower=, upper= or both.")
         return named

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from ..arrays import Matrix
@@ -28,20 +29,13 @@ class Variables:
     """
 
     def __init__(
-        self,
-        coef: Any,
-        intercept: Any,
-        predict: Callable[[Matrix], Any],
-        domain: Domain,
-        terms: Sequence[Any] | None,
+        self, coef: Any, intercept: Any, predict: Callable[[Matrix], Any], domain: Domain, terms: Sequence[Any] | None
     ) -> None:
-        self._coef, self.intercept, self._predict, self._domain, self._terms = (
-            coef,
-            intercept,
-            predict,
-            domain,
-            terms,
-        )
+        self.intercept = intercept
+        self._coef = coef
+        self._predict = predict
+        self._domain = domain
+        self._terms = terms
         self._labels: list[tuple[Any, list[str]]] = []
 
     @property
@@ -55,13 +49,12 @@ class Variables:
                 "with v.predict(X), or with a shape such as cr.constraints.Increasing."
             )
         size = self._coef.size
-        if not isinstance(key, slice) and isinstance(key, str | int) or getattr(key, "shape", None) == ():
+        if isinstance(key, slice):
+            places = list(range(size))[key]
+        elif np.ndim(key):
+            places = [column_position(column, self._terms, size) for column in key]
+        else:
             return self._coef[column_position(key, self._terms, size)]
-        places = (
-            list(range(size))[key]
-            if isinstance(key, slice)
-            else [column_position(k, self._terms, size) for k in key]
-        )
         part = self._coef if places == list(range(size)) else self._coef[places]
         self._labels.append((part, [str(j if self._terms is None else self._terms[j]) for j in places]))
         return part
@@ -72,9 +65,7 @@ class Variables:
 
     def labels(self, constraint: Any) -> list[str] | None:
         """The coefficients' names, if one side of the constraint is just those coefficients."""
-        return next(
-            (names for part, names in self._labels if any(part is side for side in constraint.args)), None
-        )
+        return next((names for part, names in self._labels if any(part is side for side in constraint.args)), None)
 
 
 class Constraint(BaseEstimator):

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, common_labels, shortlist, training_data
@@ -32,6 +31,9 @@ class Model(RegressorMixin, BaseEstimator):
 
     basis: Any = None
     kernel: Any = None
+    gamma: float | str | None = None
+    degree: int = 3
+    coef0: float = 0.0
     constraints: Any = None
     fit_intercept: bool = True
     solver: str = "auto"
@@ -82,19 +84,12 @@ class Model(RegressorMixin, BaseEstimator):
 
     def remove_data(self) -> Self:
         """Drop the training rows and all else that ``predict`` does not need."""
-        self._state = replace(
-            self._result,
-            beta=None,
-            residual=None,
-            point=None,
-            problem=None,
-            rules=(),
-            crossings=None,
-            factor=None,
-            inverse=None,
+        dropped: dict[str, Any] = dict.fromkeys(
+            ["beta", "residual", "point", "problem", "crossings", "factor", "inverse"]
         )
+        self._state = replace(self._result, rules=(), **dropped)
         for name in ("_rows", "_digest", *self._row_attributes):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def _objective(self, training: Training) -> Objective:
@@ -113,10 +108,7 @@ class Model(RegressorMixin, BaseEstimator):
         result = fitted.fit
         attributes = {"intercept_": result.intercept}
         if result.coef is not None:
-            attributes |= {
-                "coef_": result.coef.T.copy(),
-                "term_names_": term_names(result.features, fitted.data),
-            }
+            attributes |= {"coef_": result.coef.T.copy(), "term_names_": term_names(result.features, fitted.data)}
         return attributes
 
     def _warn(self, training: Training, result: Fit) -> None:
@@ -126,9 +118,7 @@ class Model(RegressorMixin, BaseEstimator):
         return {name: value for name, value in vars(self).items() if name[0] != "_" and name[-1] != "_"}
 
     def _check_parameters(self) -> None:
-        check_parameters(
-            **{k: v for k, v in self._parameters().items() if v is not None or k not in self._automatic}
-        )
+        check_parameters(**{k: v for k, v in self._parameters().items() if v is not None or k not in self._automatic})
 
     def _run(self) -> Run:
         return Run(self.solver, self.tol, self.max_iter, self.verbose, self.cache_size, self.shrinking)
@@ -137,17 +127,13 @@ class Model(RegressorMixin, BaseEstimator):
         """The rows of positive weight with their features or kernel, which do not depend on C, ε or α."""
         X = data.X
         if self._is_precomputed and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"A precomputed kernel must be a square matrix of the training rows; got shape {X.shape}."
-            )
+            raise ValueError(f"A precomputed kernel must be a square matrix of the training rows; got shape {X.shape}.")
         active = data if data.kept is None else data.take(data.kept)
         return Training(active, self._design(active, data.kept), self.fit_intercept)
 
     def _design(self, data: Data, kept: Array | None) -> Design:
         if "kernel" not in vars(self) or self.basis is not None:
-            return basis_design(
-                data, self.basis, centred=self.fit_intercept and not self._penalises_coefficients()
-            )
+            return basis_design(data, self.basis, centred=self.fit_intercept and not self._penalises_coefficients())
         X = data.X[:, kept] if self._is_precomputed and kept is not None else data.X
         compiled = not self._run().starts_with_osqp(len(data.y))
         kernel = self._kernel(data)
@@ -156,30 +142,22 @@ class Model(RegressorMixin, BaseEstimator):
         return kernel_design(kernel, X, 1e6 * self.cache_size, compiled, kept)
 
     def _kernel(self, data: Data) -> Any:
-        settings = {
-            name: value
-            for name in ("gamma", "degree", "coef0")
-            if (value := getattr(self, name, None)) is not None
-        }
-        return resolve(self.kernel, data.X, data.weight, **({"gamma": "auto"} | settings))
+        gamma = "auto" if self.gamma is None else self.gamma
+        return resolve(self.kernel, data.X, data.weight, gamma, self.degree, self.coef0)
 
     def _solve(self, training: Training, warm: Fit | None = None, run: Run | None = None) -> Fit:
-        result = fit(
-            training, self._objective(training), run or self._run(), self.constraints, self._custom(), warm
-        )
+        result = fit(training, self._objective(training), run or self._run(), self.constraints, self._custom(), warm)
         self._warn(training, result)
         return result
 
     def _adopt(self, data: Data, result: Fit, with_rows: bool = True) -> None:
         fitted = Fitted(data, result, self.fit_intercept)
-        vars(self).update(
+        self.__dict__.update(
             self._attributes(fitted), _state=result, _fitted_with=self._parameters(), _target=data.target
         )
-        self.certificate_, self.solver_, self.n_iter_ = (
-            result.certificate,
-            result.solver,
-            max(1, result.n_iter),
-        )
+        self.certificate_ = result.certificate
+        self.solver_ = result.solver
+        self.n_iter_ = max(1, result.n_iter)
         if with_rows:
             self._rows = fitted
 
@@ -191,54 +169,41 @@ class Model(RegressorMixin, BaseEstimator):
 
     def _new_rows(self, X: Any) -> Matrix:
         """X as the predictor takes it, after a check of its columns."""
-        if (
-            type(X) is not np.ndarray
-            or hasattr(self, "feature_names_in_")
-            or X.shape[1:] != (self.n_features_in_,)
-        ):
-            if (
-                self.basis is not None
-                and self.n_features_in_ == 1
-                and np.asarray(getattr(X, "shape", None) or np.shape(X)).size == 1
-            ):
-                return as_matrix(X, allow_1d=True)
+        plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
+        if plain and not hasattr(self, "feature_names_in_"):
+            return as_matrix(X)
+        if hasattr(X, "columns"):
             self._refuse_reordered(X)
-            matrix = None if hasattr(X, "columns") else as_matrix(X)
-            validate_data(self, X if matrix is None else matrix, reset=False, skip_check_array=True)
-            X = X if matrix is None else matrix
-        return as_matrix(X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return as_matrix(X)
+        one_input = self.basis is not None and self.n_features_in_ == 1
+        matrix = as_matrix(X, allow_1d=one_input)
+        if not (one_input and np.ndim(X) == 1):
+            validate_data(self, matrix, reset=False, skip_check_array=True)
+        return matrix
 
     def _refuse_reordered(self, X: Any) -> None:
         """scikit-learn compares only names that are text. Labels such as years can be out of order too."""
-        fitted, given = self._columns, tuple(getattr(X, "columns", ()))
-        if (
-            not hasattr(self, "feature_names_in_")
-            and fitted
-            and given != fitted
-            and set(given) == set(fitted)
-        ):
-            raise ValueError(
-                f"The columns of X must be in the same order as they were in fit: {shortlist(list(map(str, fitted)))}."
-            )
+        fitted, given = self._columns or (), tuple(X.columns)
+        if not hasattr(self, "feature_names_in_") and given != fitted and set(given) == set(fitted):
+            order = shortlist([str(name) for name in fitted])
+            raise ValueError(f"The columns of X must be in the same order as they were in fit: {order}.")
 
     @property
     def _is_precomputed(self) -> bool:
-        return (
-            isinstance(self.kernel, Precomputed)
-            or isinstance(self.kernel, str)
-            and self.kernel == "precomputed"
-        )
+        return isinstance(self.kernel, Precomputed) or isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     @property
     def _result(self) -> Fit:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            check_is_fitted(self)
         return self._state
 
     @property
     def _fitted(self) -> Fitted:
         """The fit with its training rows."""
-        if self._result and "_rows" not in vars(self):
+        if "_rows" not in vars(self):
+            check_is_fitted(self)
             raise ValueError(
                 "This needs the training rows, which the model does not hold: it was fitted by partial_fit or on "
                 "Dask data, or remove_data() was called. Call fit on rows in memory."
@@ -246,16 +211,19 @@ class Model(RegressorMixin, BaseEstimator):
         self._rows.data.require_unchanged()
         return self._rows
 
+    @property
+    def _fitted_parameters(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return self._fitted_with
+
     def _as_fitted(self) -> Self:
         """An unfitted twin with the parameters of the last fit, whatever ``set_params`` has done since."""
         twin = object.__new__(type(self))
-        vars(twin).update(self._result and self._fitted_with)
+        twin.__dict__.update(self._fitted_parameters)
         return twin
 
     def _forget(self) -> None:
-        for name in [
-            name for name in vars(self) if name[-1] == "_" or name in ("_state", "_rows", "_digest")
-        ]:
+        for name in [name for name in vars(self) if name[-1] == "_" or name in ("_state", "_rows", "_digest")]:
             delattr(self, name)
 
     @contextmanager

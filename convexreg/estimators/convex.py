@@ -55,8 +55,4 @@ class ConvexRegressor(Regressor):
         return ridge_objective(0.0)  # only lays out the residuals
 
     def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        return "convex_regression", {
-            "loss": self.loss,
-            "penalty": self.penalty,
-            "fit_intercept": self.fit_intercept,
-        }
+        return "convex_regression", {"loss": self.loss, "penalty": self.penalty, "fit_intercept": self.fit_intercept}

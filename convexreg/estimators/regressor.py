@@ -38,14 +38,10 @@ class Regressor(Refitting):
 
         fitted, twin = self._fitted, self._as_fitted()
         name, parameters = twin._formulation(fitted.fit)
-        dual: Any = partial(
-            formulations.loss_dual, objective=fitted.fit.objective, fit_intercept=fitted.intercept
-        )
+        dual: Any = partial(formulations.loss_dual, objective=fitted.fit.objective, fit_intercept=fitted.intercept)
         if name.endswith("_primal"):
             dual = partial(getattr(formulations, name.replace("_primal", "_dual")), **parameters)
-        return Views(
-            fitted, partial(getattr(formulations, name), **parameters), None if twin._custom() else dual
-        )
+        return Views(fitted, partial(getattr(formulations, name), **parameters), None if twin._custom() else dual)
 
     def primal(self) -> "Formulation":
         """The model's explicit problem, with its constraints, the solution and all multipliers loaded."""
@@ -62,18 +58,10 @@ class Regressor(Refitting):
         from ..inspection.cross_checks import verify  # imports CVXPY
 
         expected = self._as_fitted()._attributes(self._fitted)
-        pairs = [
-            (getattr(self, name), value)
-            for name, value in expected.items()
-            if np.asarray(value).dtype == float
-        ]
-        sizes = [
-            compare("", ours, theirs, np.abs(theirs).max(initial=0.0), 0.0).size for ours, theirs in pairs
-        ]
+        pairs = [(getattr(self, name), value) for name, value in expected.items() if np.asarray(value).dtype == float]
+        sizes = [compare("", ours, theirs, np.abs(theirs).max(initial=0.0), 0.0).size for ours, theirs in pairs]
         with own_threads:
-            return verify(
-                self._views(), compare("attributes against the certified fit", sizes, 0.0, 1.0, 1e-12)
-            )
+            return verify(self._views(), compare("attributes against the certified fit", sizes, 0.0, 1.0, 1e-12))
 
     @property
     def multipliers_(self) -> Array:
@@ -99,38 +87,28 @@ class Regressor(Refitting):
         fitted, result = self._fitted, self._result
         residual = fitted.residual.reshape(len(fitted.data.y), -1)
         losses = [loss(r) for loss, r in zip(result.objective.losses, residual.T, strict=True)]
-        total = float(
-            fitted.data.weight
-            @ (sum(losses) if result.objective.nu is None else np.maximum(fitted.excess, 0))
-        )
+        if result.objective.nu is not None:
+            losses = [np.maximum(fitted.excess, 0)]
+        total = float(fitted.data.weight @ sum(losses))
         if result.w is not None:
             squared_norm = np.sum((result.w if result.coef is None else result.coef) ** 2)
         else:  # ‖w‖² = Σβᵢf(xᵢ), where Σβ = 0 takes out b, and binding non-crossing rows add nothing
-            squared_norm = np.sum(
-                fitted.beta.reshape(residual.shape) * (fitted.data.y[:, None] - residual - result.b)
-            )
+            without_b = fitted.data.y[:, None] - residual - result.b
+            squared_norm = np.sum(fitted.beta.reshape(residual.shape) * without_b)
         twin = self._as_fitted()
         twin._rows = fitted
-        return pd.Series(
-            twin._derivatives(result, total, float(squared_norm)), name="d objective", dtype=float
-        )
+        return pd.Series(twin._derivatives(result, total, float(squared_norm)), name="d objective", dtype=float)
 
     def iterates(self) -> pd.DataFrame:
         """Solve again by the structured route, and list the ``primal`` and ``dual`` objective at each iterate."""
         twin, result, run = self._as_fitted(), self._result, Run("structured", history=[])
-        if (
-            twin.constraints
-            or twin._custom()
-            or result.factor is not None
-            or len(result.objective.losses) > 1
-        ):
+        if twin.constraints or twin._custom() or result.factor is not None or len(result.objective.losses) > 1:
             raise ValueError(
                 "Iterates are listed for one curve with a piecewise loss and no constraints, such as an SVR."
             )
         last = fit(restored(self._fitted), result.objective, run).certificate
         rows = [
-            (k, result.objective.unit * primal, result.objective.unit * dual)
-            for k, primal, dual in run.history or []
+            (k, result.objective.unit * primal, result.objective.unit * dual) for k, primal, dual in run.history or []
         ]
         rows.append((run.n_iter + 1, last.primal_objective, last.dual_objective))
         return pd.DataFrame(rows, columns=["iteration", "primal", "dual"]).set_index("iteration")

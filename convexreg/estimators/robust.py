@@ -86,24 +86,18 @@ class Huber(Regressor):
         scale = _weighted_median(np.abs(median.residual), weight)
         delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
         start = warm or (median if training.n_rows > 200 else None)
-        return fit(
-            training, huber_objective(delta, self.alpha), run or self._run(), self.constraints, None, start
-        )
+        return fit(training, huber_objective(delta, self.alpha), run or self._run(), self.constraints, None, start)
 
     def _objective(self, training: Training) -> Objective:
         assert self.delta is not None
         return huber_objective(self.delta, self.alpha)
 
     def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        return "huber", {
-            "delta": result.objective.loss.hi,
-            "alpha": self.alpha,
-            "fit_intercept": self.fit_intercept,
-        }
+        return "huber", {"delta": result.objective.loss.hi, "alpha": self.alpha, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
         beyond = np.maximum(np.abs(self._rows.residual) - result.objective.loss.hi, 0.0)
-        return {"delta": self._rows.data.weight @ beyond, "alpha": squared_norm / 2}
+        return {"delta": float(self._rows.data.weight @ beyond), "alpha": squared_norm / 2}
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         return super()._attributes(fitted) | {"delta_": fitted.fit.objective.loss.hi}
@@ -161,22 +155,18 @@ class Quantile(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for one level. For a list, the mean over the levels of ``sklearn.metrics.d2_pinball_score``."""
-        if np.ndim(levels := self._result and self._fitted_with["quantile"]) == 0:
+        if np.ndim(levels := self._fitted_parameters["quantile"]) == 0:
             return float(super().score(X, y, sample_weight))
         common_labels({"X": X, "y": y, "sample_weight": sample_weight})
         pairs = zip(levels, self.predict(X).T, strict=True)
-        return float(
-            np.mean([d2_pinball_score(y, p, sample_weight=sample_weight, alpha=level) for level, p in pairs])
-        )
+        return float(np.mean([d2_pinball_score(y, p, sample_weight=sample_weight, alpha=level) for level, p in pairs]))
 
     def _as_given(self, values: Any, levels: Any = None) -> Array:
         """Values with a last axis over the levels from the lowest up, in the order of the user's list."""
         levels = self._fitted_with["quantile"] if levels is None else levels
         if np.ndim(levels) == 0:
             return values
-        return (
-            np.asarray(values)[..., None] if len(levels) == 1 else values[..., np.argsort(np.argsort(levels))]
-        )
+        return np.asarray(values)[..., None] if len(levels) == 1 else values[..., np.argsort(np.argsort(levels))]
 
     @property
     def _is_linear(self) -> bool:
@@ -202,17 +192,11 @@ class Quantile(Regressor):
         return quantile_objective(self.quantile, self._alpha)
 
     def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        return "quantile", {
-            "quantile": self.quantile,
-            "alpha": self._alpha,
-            "fit_intercept": self.fit_intercept,
-        }
+        return "quantile", {"quantile": self.quantile, "alpha": self._alpha, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
         tilts = np.atleast_1d(self._rows.data.weight @ self._rows.residual)
-        names = (
-            ["quantile"] if len(tilts) == 1 else [f"quantile {loss.hi:g}" for loss in result.objective.losses]
-        )
+        names = ["quantile"] if len(tilts) == 1 else [f"quantile {loss.hi:g}" for loss in result.objective.losses]
         return dict(zip(names, tilts, strict=True)) | {"alpha": squared_norm / 2}
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

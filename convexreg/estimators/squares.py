@@ -39,18 +39,14 @@ class _Squares(Streaming):
                 f"A sparse matrix with more columns ({d:,}) than rows ({n:,}) would have to be made dense, as "
                 f"{8 * n * d / 1e9:,.2f} GB. Use Ridge or Lasso without constraints, which keep it sparse."
             )
-        return (
-            super()._design(data, kept)
-            if objective.l1
-            else kernel_design(Linear(), data.X, 1e6 * self.cache_size, False)
-        )
+        if objective.l1:
+            return super()._design(data, kept)
+        return kernel_design(Linear(), data.X, 1e6 * self.cache_size, compiled=False)
 
     def _warn(self, training: Training, result: Fit) -> None:
-        if (
-            result.inverse is not None
-            and result.inverse.dependent.any()
-            and (training.digest is None or training.n_rows > len(result.inverse.dependent))
-        ):
+        if result.inverse is None or not result.inverse.dependent.any():
+            return
+        if training.digest is None or training.n_rows > len(result.inverse.dependent):  # a first part may be short
             names = np.array(term_names(result.features, training.data))[result.inverse.dependent].tolist()
             warn(
                 f"The columns {shortlist(names)} are linearly dependent{' or constant' * self.fit_intercept} "
@@ -62,18 +58,11 @@ class _Squares(Streaming):
     def design_matrix(self, X: Any = None) -> pd.DataFrame:
         """The model's terms, with a column of ones for the intercept, at the training rows or at X."""
         features, intercept = self._result.features, self._fitted_with["fit_intercept"]
-        rows, index = (
-            (self._fitted.data.X, self._fitted.data.index)
-            if X is None
-            else (self._new_rows(X), getattr(X, "index", None))
-        )
-        require_memory(
-            16 * rows.shape[0] * len(self.term_names_), "The design matrix", "Pass some of the rows as X."
-        )
+        rows = self._fitted.data.X if X is None else self._new_rows(X)
+        index = self._fitted.data.index if X is None else getattr(X, "index", None)
+        require_memory(16 * rows.shape[0] * len(self.term_names_), "The design matrix", "Pass some of the rows as X.")
         values = features.basis.values(rows) if isinstance(features, BasisFeatures) else dense(rows)
-        table = pd.DataFrame(
-            values, index if isinstance(index, pd.Index) else None, self.term_names_, copy=True
-        )
+        table = pd.DataFrame(values, index if isinstance(index, pd.Index) else None, self.term_names_, copy=True)
         if intercept:
             table.insert(0, "intercept", 1.0, allow_duplicates=True)
         return table
@@ -143,21 +132,16 @@ class LeastSquares(_Squares):
         require_memory(16 * design.shape[1] ** 2, "The matrix of the normal equations", "Use fewer terms.")
         weighted = design.to_numpy().T * data.weight
         names = design.columns
-        return pd.DataFrame(weighted @ design.to_numpy(), names, names), pd.Series(
-            weighted @ data.y, names, name=data.target
-        )
+        matrix = pd.DataFrame(weighted @ design.to_numpy(), names, names)
+        return matrix, pd.Series(weighted @ data.y, names, name=data.target)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Standard errors, t, p, confidence intervals at ``level``, and R². Weights count as precisions."""
         check_parameters(level=level)
         if self._result.inverse is None:
-            reason = (
-                "the model has constraints" if self._result.prices else "remove_data() dropped what they need"
-            )
+            reason = "the model has constraints" if self._result.prices else "remove_data() dropped what they need"
             raise ValueError(f"The classical standard errors are not available: {reason}.")
-        return summary(
-            self._result, self._fitted_with["fit_intercept"], self.term_names_, self._target, level
-        )
+        return summary(self._result, self._fitted_with["fit_intercept"], self.term_names_, self._target, level)
 
 
 class Ridge(_Squares):
@@ -183,12 +167,7 @@ class Ridge(_Squares):
         max_iter: int = -1,
         verbose: bool = False,
     ) -> None:
-        self.alpha, self.basis, self.fit_intercept, self.constraints = (
-            alpha,
-            basis,
-            fit_intercept,
-            constraints,
-        )
+        self.alpha, self.basis, self.fit_intercept, self.constraints = alpha, basis, fit_intercept, constraints
         self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
 
     def _objective(self, training: Training) -> Objective:
@@ -208,11 +187,7 @@ class _L1(_Squares):
         return elastic_net_objective(self.alpha, self.l1_ratio, training.total_weight)
 
     def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        return "elastic_net", {
-            "alpha": self.alpha,
-            "l1_ratio": self.l1_ratio,
-            "fit_intercept": self.fit_intercept,
-        }
+        return "elastic_net", {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
         assert result.coef is not None

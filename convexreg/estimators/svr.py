@@ -16,15 +16,7 @@ class _SupportVectors(Regressor):
     """The results of both SVRs, under scikit-learn's names and in its shapes."""
 
     C: float
-    _row_attributes = (
-        "alpha_",
-        "alpha_star_",
-        "xi_plus_",
-        "xi_minus_",
-        "support_",
-        "support_vectors_",
-        "dual_coef_",
-    )
+    _row_attributes = ("alpha_", "alpha_star_", "xi_plus_", "xi_minus_", "support_", "support_vectors_", "dual_coef_")
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         result, data = fitted.fit, fitted.data
@@ -36,15 +28,12 @@ class _SupportVectors(Regressor):
         beta = fitted.beta
         support = beta.nonzero()[0]
         alpha: Array = np.maximum(beta, 0.0)
+        rows = np.empty((0, 0)) if self._is_precomputed else data.X[support]
         return attributes | {
             "alpha_": alpha,
             "alpha_star_": alpha - beta,
             "support_": support.astype(np.int32),
-            "support_vectors_": np.empty((0, 0))
-            if self._is_precomputed
-            else data.X.take(support, 0)
-            if isinstance(data.X, np.ndarray)
-            else data.X[support],
+            "support_vectors_": rows,
             "n_support_": np.array([len(support)], np.int32),
             "dual_coef_": beta[support][None],
         }

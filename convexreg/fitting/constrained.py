@@ -34,9 +34,7 @@ FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over
 ON_BOUND = 1e-10  # of the targets' spread: a constraint's row this near its bound is on it
 
 
-def model_variables(
-    training: Training, features: Features, w: Any, b: Any, predict: Callable[[Any], Any]
-) -> Variables:
+def model_variables(training: Training, features: Features, w: Any, b: Any, predict: Callable[[Any], Any]) -> Variables:
     """What a constraint sees of x ↦ φ(x)·w + b."""
     if (expansion := features.expansion()) is not None:
         w, b = expansion[1:] @ w, b + expansion[0] @ w
@@ -77,9 +75,7 @@ class Constrained:
 
         return model_variables(self.training, frame.design.features, *frame.parts(theta, curve), predict)
 
-    def solve(
-        self, problem: Problem, run: Run, use_osqp: bool, warm: Solution | None
-    ) -> tuple[Solved, Problem | None]:
+    def solve(self, problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> tuple[Solved, Problem | None]:
         """The best point, and the problem that it solves if that has the solvers' own form."""
         named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
         solved, extended = None, None
@@ -123,13 +119,9 @@ class Constrained:
             raise ValueError("A constraint has an infinite constant that no model can meet.")
         # Rows that vary about as much as the data do, scaled by a power of two so that no digit changes.
         reach = np.linalg.norm(G * problem.theta_reach, axis=1)
-        length = np.ldexp(
-            1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.spread)[1]
-        )
+        length = np.ldexp(1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.spread)[1])
         hi = np.where(equation, np.inf, 0.0)[real]
-        extended = problem.with_rows(
-            (G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi
-        )
+        extended = problem.with_rows((G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi)
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
         solved = solve(extended, run, use_osqp, warm)
 
@@ -141,7 +133,7 @@ class Constrained:
         return solved, extended
 
     def _through_cvxpy(self, problem: Problem, named: list[Named], run: Run) -> Solved | None:
-        require_explicit(*problem.A.shape, problem.A.size + 4 * len(problem.y))
+        require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
         theta, constraints, basis = self.theta, [item.constraint for item in named], None
         if self.custom is not None and not named and self.custom.penalty is None:
             problem, basis = conditioned(problem)  # only the residuals matter, so take the θ of least norm
@@ -161,7 +153,5 @@ class Constrained:
             point = problem.snapped(point)
         if basis is not None:
             point = Solution(point.beta, basis @ point.theta)
-        self.prices = tuple(
-            solver_price(item, theta, problem.theta_reach, self.frame.objective.unit) for item in named
-        )
+        self.prices = tuple(solver_price(item, theta, problem.theta_reach, self.frame.objective.unit) for item in named)
         return Solved(point, answer.certificate, answer.solver)

@@ -46,9 +46,7 @@ def solve_with_cuts(
         for rule in rules:
             rule.measure_in(_spread(training, base))
         constrained = Constrained(training, frame, len(base.ridge), rules, custom)
-    if warm is not None and (
-        len(warm.theta) != len(base.ridge) or len(warm.beta) != len(base.y) and not rules
-    ):
+    if warm is not None and (len(warm.theta) != len(base.ridge) or len(warm.beta) != len(base.y) and not rules):
         warm = None
 
     for _ in range(MAX_ROUNDS):

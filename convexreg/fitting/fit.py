@@ -13,8 +13,8 @@ from ..kernels import Polynomial, Precomputed
 from ..losses import Objective
 from ..solvers.run import Run
 from ..threads import own_threads
+from .assemble import assemble, assemble_reduced
 from .cuts import solve_with_cuts
-from .frame import assemble, assemble_reduced
 from .records import Fit, Training
 from .squares import fit_lasso, fit_ridge
 
@@ -54,12 +54,7 @@ def fit(
 
 
 def _fit(
-    training: Training,
-    objective: Objective,
-    run: Run,
-    constraints: Any,
-    custom: "Custom | None",
-    warm: Fit | None,
+    training: Training, objective: Objective, run: Run, constraints: Any, custom: "Custom | None", warm: Fit | None
 ) -> Fit:
     squared, rules = np.isinf(objective.loss.hi) and custom is None, ()
     if constraints:
@@ -75,12 +70,10 @@ def _fit(
         frame, problem = assemble_reduced(training, objective)
     else:
         frame, problem = assemble(training, objective)
-    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm and warm.point)
+    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm.point if warm else None)
     if isinstance(result.features, KernelFeatures) and not result.through_cvxpy:
         note = "This holds for a factor of the kernel matrix, which reproduces it to rounding."
-        return replace(
-            result, certificate=replace(result.certificate, note=note), problem=result.problem or problem
-        )
+        return replace(result, certificate=replace(result.certificate, note=note), problem=result.problem or problem)
     return result
 
 
@@ -118,9 +111,7 @@ def _cause(training: Training, result: Fit, run: Run) -> str:
     if len(data.y) and not isinstance(result.kernel, Precomputed):
         sizes = dense(abs(data.X).max(axis=0)).ravel()
         if sizes.max() > UNIT_SIZE or isinstance(result.kernel, Polynomial):
-            remedies.append(
-                f"standardise X, whose column {data.names[sizes.argmax()]!r} reaches {sizes.max():.3g}"
-            )
+            remedies.append(f"standardise X, whose column {data.names[sizes.argmax()]!r} reaches {sizes.max():.3g}")
     if any(rule.guards for rule in result.rules):
         remedies.append("use a smoother kernel or basis, or give the shape at=")
     if objective.l2 == 1 and objective.loss.lo == -1:

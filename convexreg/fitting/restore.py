@@ -20,9 +20,7 @@ def restored(fitted: Fitted) -> Training:
         design = FeatureDesign(fit.features, fit.features(data.X))
     elif fit.kernel is not None and fit.kernel.semidefinite:
         compiled = fit.solver == "structured"
-        design = KernelDesign(
-            fit.kernel, data.X, make_gram(fit.kernel, data.X, CACHE_BYTES, compiled), None, compiled
-        )
+        design = KernelDesign(fit.kernel, data.X, make_gram(fit.kernel, data.X, CACHE_BYTES, compiled), None, compiled)
     else:
         assert fit.kernel is not None
         square = isinstance(fit.kernel, Precomputed) and kept is not None

@@ -7,6 +7,7 @@ import cvxpy as cp
 from cvxpy.reductions.solution import Solution
 
 from ..certificate import Certificate
+from ..data import Data
 from ..design import FeatureDesign
 from ..errors import ConvergenceError
 from ..formulations.formulation import Formulation, Source, require_convex
@@ -17,6 +18,7 @@ from ..solvers.run import Run
 from ..threads import own_threads
 from .fit import fit
 from .fitted import Fitted
+from .named import named_values
 from .records import Training
 
 
@@ -65,11 +67,7 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9) -> Answer:
         certificate, solver = _as_written(problem, constraints, tol)
     variables = {variable.name(): variable.value for variable in problem.variables()}
     return Answer(
-        float(problem.value),
-        solver,
-        certificate,
-        variables,
-        {n: c.dual_value for n, c in constraints.items()},
+        float(problem.value), solver, certificate, variables, {n: c.dual_value for n, c in constraints.items()}
     )
 
 
@@ -80,8 +78,8 @@ def _from_source(formulation: Formulation, source: Source, tol: float) -> tuple[
     active = data if data.kept is None else data.take(data.kept)
     result = fit(Training(active, design, source.intercept), source.objective, Run(tol=tol))
     if isinstance(source.design, FeatureDesign):  # the features are the formulation's X
-        data = type(data)(source.design.matrix, data.y, data.weight)
-    values = Fitted(data, result, source.intercept).named_values(result.w)
+        data = Data(source.design.matrix, data.y, data.weight)
+    values = named_values(Fitted(data, result, source.intercept), result.w)
     formulation.load(values, values)
     return result.certificate, result.solver
 
@@ -95,12 +93,8 @@ def _as_written(problem: cp.Problem, constraints: dict[str, Any], tol: float) ->
         answer = solve_checked(problem, Run(tol=tol))
     if answer is not None and answer.certificate.ok:
         return answer.certificate, answer.solver
-    problem.unpack(
-        Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {})
-    )  # leaves no unchecked values
+    problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))  # leaves no unchecked values
     refuse_conflict(constraints)
     if answer is None or answer.certificate.dual_residual > 1e-2:
         raise ConvergenceError("OSQP and Clarabel found no optimum. The problem may be unbounded.")
-    raise ConvergenceError(
-        f"{answer.certificate.failure} If the data are far from unit size, standardise them."
-    )
+    raise ConvergenceError(f"{answer.certificate.failure} If the data are far from unit size, standardise them.")

@@ -27,9 +27,7 @@ def fit_ridge(training: Training, objective: Objective, run: Run) -> Fit:
     assert isinstance(training.design, FeatureDesign)
     squares, features, ridge = training.squares, training.design.features, objective.l2 / objective.C
     M, target, expansion = squares.reduced[:, :-1], squares.reduced[:, -1], features.expansion()
-    inverse = invert(
-        M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:]
-    )
+    inverse = invert(M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:])
     start, solver = np.zeros(M.shape[1]), "structured"
     if run.starts_with_osqp(training.n_rows, M.shape[1]):
         from ..solvers.osqp_start import osqp_least_squares  # imports CVXPY
@@ -62,17 +60,9 @@ def _on_all_columns(training: Training, objective: Objective, run: Run, warm: Fi
     gram = LinearGram(columns) if d > max(2 * len(M), 200) else StoredGram(columns @ columns.T)
     none = np.zeros(0)
     problem = Problem(
-        gram,
-        np.zeros((d, 0)),
-        none,
-        none,
-        columns @ target,
-        -unbounded,
-        unbounded,
-        l1 / size,
-        ridge / size**2,
+        gram, np.zeros((d, 0)), none, none, columns @ target, -unbounded, unbounded, l1 / size, ridge / size**2
     )
-    solved = solve(problem, run, run.starts_with_osqp(training.n_rows, d), warm and warm.point)
+    solved = solve(problem, run, run.starts_with_osqp(training.n_rows, d), warm.point if warm else None)
     v = squares.with_intercept(solved.point.beta / size)
     certificate = certify_lasso(squares, v, l1, ridge, run.tol).rescaled(objective.C)
     return replace(_fit(training, objective, v, 0 * v, certificate, solved.solver, run), point=solved.point)
@@ -88,9 +78,7 @@ def _on_few_columns(training: Training, objective: Objective, run: Run) -> Fit:
         pull = objective.C * np.abs((weight * residual) @ X) / objective.l1
         pull[chosen] = 0.0
         if fit is not None and (pull.max() <= 1 + 1e-12 or not fit.certificate.ok):
-            return replace(
-                fit, predictor=Features().predictor(w, fit.b), w=w, coef=w, point=None, factor=None
-            )
+            return replace(fit, predictor=Features().predictor(w, fit.b), w=w, coef=w, point=None, factor=None)
         kept = w.nonzero()[0]
         chosen = np.union1d(kept, np.argsort(-pull)[: max(100, len(kept) // 2)])
         part = Training(training.data, FeatureDesign(Features(), X[:, chosen].tocsr()), training.intercept)
@@ -100,33 +88,25 @@ def _on_few_columns(training: Training, objective: Objective, run: Run) -> Fit:
 
 
 def _fit(
-    training: Training,
-    objective: Objective,
-    v: Array,
-    low: Array,
-    certificate: Certificate,
-    solver: str,
-    run: Run,
+    training: Training, objective: Objective, v: Array, low: Array, certificate: Certificate, solver: str, run: Run
 ) -> Fit:
     """The fit for v + low, moved to the user's origin and terms in extra precision, since those sums cancel."""
     assert isinstance(training.design, FeatureDesign)
     factor, features = training.squares.factor, training.design.features
     to_zero = np.concatenate([[1.0], -factor.origin[:-1], [1.0]])
-    b, b_low = exact_dot(to_zero[None], np.append(v, factor.origin[-1]), np.append(low, 0.0))
-    user = np.append(b, v[1:])
-    if (expansion := features.expansion()) is not None:
-        with_constant = np.column_stack([np.eye(len(v), 1), expansion])
-        user = exact_dot(with_constant, user, np.append(b_low, low[1:]))[0]
+    b_high, b_low = exact_dot(to_zero[None], np.append(v, factor.origin[-1]), np.append(low, 0.0))
+    w, b = v[1:], float(b_high[0])
+    coef, intercept = features.for_user(w, b, np.append(b_low, low[1:]))
     return Fit(
-        features.predictor(v[1:], float(b[0])),
-        objective,
-        certificate,
-        solver,
-        run.n_iter,
-        float(b[0]),
-        features,
-        w=v[1:],
-        coef=user[1:] + 0.0 if features.has_coefficients else None,
-        intercept=float(user[0]),
+        predictor=features.predictor(w, b),
+        objective=objective,
+        certificate=certificate,
+        solver=solver,
+        n_iter=run.n_iter,
+        b=b,
+        features=features,
+        w=w,
+        coef=coef if features.has_coefficients else None,
+        intercept=intercept,
         factor=factor,
     )

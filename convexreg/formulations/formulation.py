@@ -35,9 +35,8 @@ def require_convex(name: str, constraint: Any) -> None:
         )
     if any(parameter.value is None for parameter in constraint.parameters()):
         raise ValueError(f"The constraint {name!r} has a cvxpy.Parameter without a value.")
-    if not constraint.is_dcp() or any(
-        v.attributes["boolean"] or v.attributes["integer"] for v in constraint.variables()
-    ):
+    discrete = any(v.attributes["boolean"] or v.attributes["integer"] for v in constraint.variables())
+    if discrete or not constraint.is_dcp():
         raise ValueError(
             f"The constraint {name!r} is not convex by CVXPY's rules. Allowed are convex <= concave and "
             "affine == affine, on continuous variables."
@@ -63,9 +62,7 @@ class Formulation:
     (3.5, array([0.5]))
     """
 
-    def __init__(
-        self, objective: Any, constraints: dict[str, Any] | None = None, source: Source | None = None
-    ) -> None:
+    def __init__(self, objective: Any, constraints: dict[str, Any] | None = None, source: Source | None = None) -> None:
         self.constraints = dict(constraints or {})
         self.problem = cp.Problem(objective, list(self.constraints.values()))
         self.variables = {variable.name(): variable for variable in self.problem.variables()}

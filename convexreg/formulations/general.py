@@ -55,9 +55,7 @@ def _convex(name: str, function: Any, argument: Any) -> Any:
     if not isinstance(value, cp.Expression):
         raise TypeError(f"{name} must be a function that returns a CVXPY expression; got {function!r}.")
     if not value.is_convex():
-        raise ValueError(
-            f"{name} is not convex by CVXPY's rules: its curvature is {value.curvature.lower()}."
-        )
+        raise ValueError(f"{name} is not convex by CVXPY's rules: its curvature is {value.curvature.lower()}.")
     return value
 
 
@@ -83,11 +81,7 @@ def loss_dual(
     -1.5
     """
     data = Inputs(X, y, sample_weight, kernel, fit_intercept=fit_intercept)
-    loss, C, l1 = (
-        objective.loss,
-        objective.C / objective.unit * data.data.weight,
-        objective.l1 / objective.unit,
-    )
+    loss, C, l1 = objective.loss, objective.C / objective.unit * data.data.weight, objective.l1 / objective.unit
     beta = cp.Variable(data.n, name="beta")
 
     cost, constraints = -(data.y @ beta), {}

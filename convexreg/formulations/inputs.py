@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Matrix
 from ..data import training_data
-from ..design import FeatureDesign, kernel_design
+from ..design import Design, FeatureDesign, kernel_design
 from ..features import Features
 from ..kernels import Linear, resolve
 from ..limits import require_explicit
@@ -36,14 +36,12 @@ class Inputs:
         X, self.n = self.data.X, len(self.data.y)
         self.kernel = resolve(kernel, X, self.data.weight)
         if isinstance(self.kernel, Linear):
-            require_explicit(*X.shape, X.size + 2 * self.n)
+            require_explicit(self.n, X.shape[1], X.size + 2 * self.n)
         else:
             require_explicit(self.n, self.n)
-        self.design = (
-            FeatureDesign(Features(), X)
-            if isinstance(self.kernel, Linear)
-            else kernel_design(self.kernel, X, np.inf, False)
-        )
+        self.design: Design = FeatureDesign(Features(), X)
+        if not isinstance(self.kernel, Linear):
+            self.design = kernel_design(self.kernel, X, np.inf, compiled=False)
         if isinstance(self.design, FeatureDesign):
             self.features()
         self.y = constant(self.data.y, "y")

@@ -12,13 +12,7 @@ from .inputs import Inputs, constant, linear_model
 
 
 def huber(
-    X: Any,
-    y: Any,
-    *,
-    delta: float = 1.0,
-    alpha: float = 0.0,
-    fit_intercept: bool = True,
-    sample_weight: Any = None,
+    X: Any, y: Any, *, delta: float = 1.0, alpha: float = 0.0, fit_intercept: bool = True, sample_weight: Any = None
 ) -> Formulation:
     """Minimise Σ h(y − Xw − b) + α‖w‖²/2, where h(r) is r²/2 up to |r| = δ and δ|r| − δ²/2 beyond.
 
@@ -34,9 +28,7 @@ def huber(
     objective = data.total(cp.huber(data.y - prediction, constant(delta, "delta"))) / 2
     if alpha:
         objective += constant(alpha, "lambda") * cp.sum_squares(w) / 2
-    return Formulation(
-        cp.Minimize(objective), {}, data.source(partial(huber_objective, delta, alpha), fit_intercept)
-    )
+    return Formulation(cp.Minimize(objective), {}, data.source(partial(huber_objective, delta, alpha), fit_intercept))
 
 
 def quantile(
@@ -72,9 +64,7 @@ def quantile(
         b = cp.Variable((1, *levels) if levels else (), name="b")
         prediction = prediction + (constant(np.ones((data.n, 1)), "1") @ b if levels else b)
 
-    objective = data.total(
-        xi_plus @ tau + xi_minus @ (1 - tau) if levels else tau * xi_plus + (1 - tau) * xi_minus
-    )
+    objective = data.total(xi_plus @ tau + xi_minus @ (1 - tau) if levels else tau * xi_plus + (1 - tau) * xi_minus)
     if alpha:
         objective += constant(alpha, "lambda") * cp.sum_squares(w) / 2
     constraints = {

@@ -28,13 +28,7 @@ def least_squares(X: Any, y: Any, *, fit_intercept: bool = True, sample_weight: 
 
 
 def ridge(
-    X: Any,
-    y: Any,
-    *,
-    alpha: Any = 1.0,
-    fit_intercept: bool = True,
-    kernel: Any = "linear",
-    sample_weight: Any = None,
+    X: Any, y: Any, *, alpha: Any = 1.0, fit_intercept: bool = True, kernel: Any = "linear", sample_weight: Any = None
 ) -> Formulation:
     """Minimise ‖y − Xw − b‖² + α‖w‖².
 
@@ -47,15 +41,11 @@ def ridge(
     data = Inputs(X, y, sample_weight, kernel, alpha=alpha, fit_intercept=fit_intercept)
     w, prediction = linear_model(data.features(), fit_intercept)
 
-    objective = cp.Minimize(
-        data.sum_squares(data.y - prediction) + constant(alpha, "lambda") * cp.sum_squares(w)
-    )
+    objective = cp.Minimize(data.sum_squares(data.y - prediction) + constant(alpha, "lambda") * cp.sum_squares(w))
     return Formulation(objective, {}, data.source(partial(ridge_objective, alpha), fit_intercept))
 
 
-def kernel_ridge(
-    X: Any, y: Any, *, alpha: Any = 1.0, kernel: Any = "linear", sample_weight: Any = None
-) -> Formulation:
+def kernel_ridge(X: Any, y: Any, *, alpha: Any = 1.0, kernel: Any = "linear", sample_weight: Any = None) -> Formulation:
     """Minimise ‖y − Φw‖² + α‖w‖², where ΦΦᵀ = K. As in scikit-learn, there is no intercept.
 
     Examples
@@ -66,9 +56,7 @@ def kernel_ridge(
     return ridge(X, y, alpha=alpha, fit_intercept=False, kernel=kernel, sample_weight=sample_weight)
 
 
-def lasso(
-    X: Any, y: Any, *, alpha: Any = 1.0, fit_intercept: bool = True, sample_weight: Any = None
-) -> Formulation:
+def lasso(X: Any, y: Any, *, alpha: Any = 1.0, fit_intercept: bool = True, sample_weight: Any = None) -> Formulation:
     """Minimise ‖y − Xw − b‖²/2n + α‖w‖₁.
 
     Examples
@@ -77,19 +65,11 @@ def lasso(
     >>> cr.solve(lasso([-2, 1, 4], [1, 5, 6], alpha=5)).variables["w"].round(9)
     array([0.])
     """
-    return elastic_net(
-        X, y, alpha=alpha, l1_ratio=1.0, fit_intercept=fit_intercept, sample_weight=sample_weight
-    )
+    return elastic_net(X, y, alpha=alpha, l1_ratio=1.0, fit_intercept=fit_intercept, sample_weight=sample_weight)
 
 
 def elastic_net(
-    X: Any,
-    y: Any,
-    *,
-    alpha: Any = 1.0,
-    l1_ratio: float = 0.5,
-    fit_intercept: bool = True,
-    sample_weight: Any = None,
+    X: Any, y: Any, *, alpha: Any = 1.0, l1_ratio: float = 0.5, fit_intercept: bool = True, sample_weight: Any = None
 ) -> Formulation:
     """Minimise ‖y − Xw − b‖²/2n + α·(ρ‖w‖₁ + (1 − ρ)‖w‖²/2), where ρ is ``l1_ratio``.
 
@@ -100,9 +80,7 @@ def elastic_net(
     array([0.5714])
     """
     data = Inputs(X, y, sample_weight, alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
-    source = data.source(
-        partial(elastic_net_objective, alpha, l1_ratio, data.data.weight.sum()), fit_intercept
-    )
+    source = data.source(partial(elastic_net_objective, alpha, l1_ratio, data.data.weight.sum()), fit_intercept)
     w, prediction = linear_model(data.features(), fit_intercept)
     rho, rest = constant(l1_ratio, "rho"), constant(1 - l1_ratio, "(1 - rho)")
 

@@ -95,9 +95,7 @@ def nu_svr_primal(
     data = Inputs(X, y, sample_weight, kernel, C=C, nu=nu)
     epsilon = cp.Variable(name="epsilon")
     fixed = svr_primal(data.features(), data.data.y, C=C, epsilon=epsilon, sample_weight=data.data.weight)
-    objective = cp.Minimize(
-        fixed.problem.objective.expr + constant(C, "C") * constant(nu, "nu") * data.count * epsilon
-    )
+    objective = cp.Minimize(fixed.problem.objective.expr + constant(C, "C") * constant(nu, "nu") * data.count * epsilon)
     return Formulation(objective, fixed.constraints, data.source(partial(nu_svr_objective, C, nu)))
 
 
@@ -120,6 +118,4 @@ def nu_svr_dual(
 
     objective = cp.Minimize(data.kernel_norm(beta) / 2 - data.y @ beta)
     budget = cp.sum(alpha + alpha_star) == constant(C, "C") * constant(nu, "nu") * data.count
-    return Formulation(
-        objective, fixed.constraints | {"budget": budget}, data.source(partial(nu_svr_objective, C, nu))
-    )
+    return Formulation(objective, fixed.constraints | {"budget": budget}, data.source(partial(nu_svr_objective, C, nu)))

@@ -12,9 +12,7 @@ from .verification import Check, compare
 from .views import Views
 
 OBJECTIVE = 1e-7  # relative
-VALUES = (
-    1e-5  # of the targets' spread; near a smooth optimum, values err by the root of the objective's error
-)
+VALUES = 1e-5  # of the targets' spread; near a smooth optimum, values err by the root of the objective's error
 SOLVER_NAMES = {"osqp": "OSQP", "clarabel": "Clarabel"}
 
 
@@ -36,9 +34,7 @@ class Comparer:
         certificate, objective = self.fit.certificate, self.fit.objective
         self.value = certificate.primal_objective
         unfitted = objective.C * self.weight.sum() * objective.loss([self.spread + self.fit.epsilon])[0]
-        nothing_left = abs(self.value) < 1e-9 * unfitted and not (
-            objective.l2 and self.value > 1e-15 * unfitted
-        )
+        nothing_left = abs(self.value) < 1e-9 * unfitted and not (objective.l2 and self.value > 1e-15 * unfitted)
         self.size = 1e-3 * unfitted if nothing_left else abs(self.value)
         self.slack = OBJECTIVE + certificate.gap * certificate.ok + min(certificate.floor, 1e-5)
 

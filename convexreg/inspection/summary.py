@@ -41,11 +41,7 @@ class Summary(Report):
         rows = [(str(name), *map(format, values, forms)) for name, *values in self.table.itertuples()]
         fit = f"R² {self.r2:.6g} (adjusted {self.adjusted_r2:.6g})"
         error = f"residual standard error {self.sigma:.4g} on {self.df_residual:,} degrees of freedom"
-        return (
-            f"Least squares of {self.target} on {self.n_rows:,} rows",
-            [header, *rows],
-            [f"{fit}; {error}."],
-        )
+        return f"Least squares of {self.target} on {self.n_rows:,} rows", [header, *rows], [f"{fit}; {error}."]
 
 
 def residual_variance(fit: Fit, intercept: bool) -> tuple[float, int]:
@@ -60,9 +56,7 @@ def variance_factors(fit: Fit, intercept: bool, constant: Array, features: Array
     assert fit.factor is not None and fit.inverse is not None
     if not intercept:
         return squared_norms(features @ fit.inverse.root, axis=1)
-    centred = (features - np.outer(constant, fit.factor.origin[:-1])) - np.outer(
-        constant, fit.factor.offset[:-1]
-    )
+    centred = (features - np.outer(constant, fit.factor.origin[:-1])) - np.outer(constant, fit.factor.offset[:-1])
     return squared_norms(centred @ fit.inverse.root, axis=1) + constant**2 / fit.factor.weight
 
 
@@ -73,9 +67,7 @@ def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: flo
     expansion = fit.features.expansion()
     functionals = np.eye(len(names) + 1)[:, 1:] if expansion is None else expansion
     keep = slice(not intercept, None)
-    error = np.sqrt(variance * variance_factors(fit, intercept, np.eye(1, len(names) + 1)[0], functionals))[
-        keep
-    ]
+    error = np.sqrt(variance * variance_factors(fit, intercept, np.eye(1, len(names) + 1)[0], functionals))[keep]
     coef, total = np.append(fit.intercept, fit.coef)[keep], (fit.factor.R[int(intercept) :, -1] ** 2).sum()
     with np.errstate(divide="ignore", invalid="ignore"):
         t, unexplained = coef / error, fit.certificate.primal_objective / total
@@ -90,6 +82,4 @@ def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: flo
         "upper": coef + half,
     }
     table = pd.DataFrame(columns, index=["intercept", *names][keep])
-    return Summary(
-        table, float(1 - unexplained), float(adjusted), variance**0.5, fit.factor.n_rows, df, level, target
-    )
+    return Summary(table, float(1 - unexplained), float(adjusted), variance**0.5, fit.factor.n_rows, df, level, target)

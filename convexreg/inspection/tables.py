@@ -24,12 +24,9 @@ def kkt_table(fitted: Fitted) -> pd.DataFrame:
         beyond = np.abs(residual) - losses[0].hi if losses[0].q else fitted.excess
         columns["region"] = np.sign(beyond).astype(int) + 1
 
-    def table(curve: object) -> pd.DataFrame:
-        frame = pd.DataFrame(
-            {name: values[:, curve] if values.ndim == 2 else values for name, values in columns.items()},
-            data.index,
-            copy=True,
-        )  # type: ignore[call-overload]
+    def table(curve: int) -> pd.DataFrame:
+        own = {name: values[:, curve] if values.ndim == 2 else values for name, values in columns.items()}
+        frame = pd.DataFrame(own, data.index, copy=True)
         if "region" in frame:
             frame["region"] = pd.Categorical.from_codes(frame["region"].to_numpy(), REGIONS)
         if (data.weight != 1).any():
@@ -51,13 +48,7 @@ def shadow_prices(prices: tuple[Price, ...]) -> pd.DataFrame:
         else:
             labels = item.labels if item.labels and len(item.labels) == len(price) else range(len(price))
             rows.extend(
-                zip(
-                    [f"{item.name}[{label}]" for label in labels],
-                    item.slack,
-                    item.binding,
-                    price,
-                    strict=True,
-                )
+                zip([f"{item.name}[{label}]" for label in labels], item.slack, item.binding, price, strict=True)
             )
     table = pd.DataFrame(rows, columns=["constraint", "slack", "binding", "price"]).set_index("constraint")
     return table.astype({"slack": float, "binding": bool, "price": float})

@@ -42,20 +42,13 @@ class _Textbook:
         self.offset, self.centre = 0.0, np.zeros(len(self.w))
         if judge.training.intercept and reduced:
             factor = judge.training.squares.factor
-            self.centre, self.offset = (
-                (factor.origin + factor.offset)[:-1],
-                (factor.origin + factor.offset)[-1],
-            )
+            self.centre, self.offset = (factor.origin + factor.offset)[:-1], (factor.origin + factor.offset)[-1]
         elif judge.training.intercept:
             self.centre, self.offset = typical(dense(design.matrix)), float(typical(judge.y))
         if reduced:
             self.X, self.y, self.weight = self._rows_of_factor()
         else:
-            self.X, self.y, self.weight = (
-                dense(design.matrix) - self.centre,
-                judge.y - self.offset,
-                judge.weight,
-            )
+            self.X, self.y, self.weight = dense(design.matrix) - self.centre, judge.y - self.offset, judge.weight
         if self.fit.inverse is not None and self.fit.inverse.dependent.any():
             self.X = self._without_redundant(self.X, self.fit.inverse.rank)
         self.reach = np.sqrt(squared_norms(self.X, axis=1).max())
@@ -112,9 +105,7 @@ class _Textbook:
             size = np.sqrt(self.weight @ self.X**2 / self.weight.sum())
             leeway = (2 * judge.doubt * squared_norms(inverse.root, axis=1)) ** 0.5 * size
             scale = judge.spread + np.abs(self.w) @ size
-            yield compare(
-                "coefficients: closed form against primal", self.w * size, w * size, scale, VALUES, leeway
-            )
+            yield compare("coefficients: closed form against primal", self.w * size, w * size, scale, VALUES, leeway)
 
     def against_dual(self, primal: Formulation) -> Iterator[Check]:
         judge, objective, X = self.judge, self.fit.objective, self.X
@@ -139,25 +130,17 @@ class _Textbook:
         name = "w against Σ(α − α*)φ(x)" if tube else "w against Σβφ(x)"
         scale = np.linalg.norm(w) + judge.spread / max(self.reach, 1e-100)
         yield compare(name, w, beta @ X, scale, VALUES, w_rounding + 2 * judge.w_error)
-        level = (
-            dual.constraints["balance"].dual_value / objective.unit if "balance" in dual.constraints else 0.0
-        )
+        level = dual.constraints["balance"].dual_value / objective.unit if "balance" in dual.constraints else 0.0
         fresh = (X @ (beta @ X) if K is None else K @ beta) + level + self.offset
         yield self._predictions("predictions: fit against dual", fresh, f_rounding)
         if tube:
-            level += (
-                0.0 if K is None else self.centre @ w
-            )  # the dual saw K itself, the primal centred features
+            level += 0.0 if K is None else self.centre @ w  # the dual saw K itself, the primal centred features
             yield self._intercepts(dual, values, level, f_rounding + self._leeway())
             yield from self._multipliers(primal, values)
 
-    def _intercepts(
-        self, dual: Formulation, values: dict[str, Array], level: float, rounding: float
-    ) -> Check:
+    def _intercepts(self, dual: Formulation, values: dict[str, Array], level: float, rounding: float) -> Check:
         if not self.b_is_free:
-            return self.judge.values(
-                "the equality's multiplier against b", level, values["b"], VALUES, rounding
-            )
+            return self.judge.values("the equality's multiplier against b", level, values["b"], VALUES, rounding)
         C, rest = self.fit.objective.C * self.weight, self.y - self.X @ values["w"]
         rent = (self.fit.objective.nu or 0.0) * C.sum()
 
@@ -167,17 +150,11 @@ class _Textbook:
         of_dual = loss(level, dual.constraints["budget"].dual_value if rent else self.fit.epsilon)
         of_primal = loss(values["b"], values.get("epsilon", self.fit.epsilon))
         rounding = (rounding + self.judge.rounding) * C.sum()
-        return self.judge.objectives(
-            "the equality's multiplier is an optimal b", of_dual, of_primal, rounding
-        )
+        return self.judge.objectives("the equality's multiplier is an optimal b", of_dual, of_primal, rounding)
 
     def _multipliers(self, primal: Formulation, values: dict[str, Array]) -> Iterator[Check]:
         judge, X, C = self.judge, self.X, self.fit.objective.C * self.weight
-        alpha, alpha_star, epsilon = (
-            values["alpha"],
-            values["alpha_star"],
-            values.get("epsilon", self.fit.epsilon),
-        )
+        alpha, alpha_star, epsilon = values["alpha"], values["alpha_star"], values.get("epsilon", self.fit.epsilon)
         residual = self.y - X @ values["w"] - values["b"]
         of_primal = primal.constraints["upper_tube"].dual_value - primal.constraints["lower_tube"].dual_value
         difference, name = of_primal - (alpha - alpha_star), "tube multipliers against α and α*"
@@ -200,6 +177,4 @@ class _Textbook:
             (C - alpha) * values["xi_plus"],
             (C - alpha_star) * values["xi_minus"],
         ]
-        yield compare(
-            "complementary slackness", np.abs(products).sum(), 0.0, judge.size, 10 * judge.slack, judge.doubt
-        )
+        yield compare("complementary slackness", np.abs(products).sum(), 0.0, judge.size, 10 * judge.slack, judge.doubt)

@@ -57,9 +57,7 @@ class Verification(Report):
         return pd.DataFrame(rows, columns=["check", "size", "tolerance", "ok"]).set_index("check")
 
     def _layout(self) -> tuple[str, Cells, Sequence[str]]:
-        rows = [
-            (c.name, f"{c.size:.1e}", f"{c.tolerance:.1e}", "ok" if c.ok else "FAILED") for c in self.checks
-        ]
+        rows = [(c.name, f"{c.size:.1e}", f"{c.tolerance:.1e}", "ok" if c.ok else "FAILED") for c in self.checks]
         failed = sum(not check.ok for check in self.checks)
         title = f"{failed} of {len(rows)} checks FAILED" if failed else f"all {len(rows)} checks passed"
         return f"Verification: {title}", [("", "size", "tolerance", ""), *rows], [self.method]

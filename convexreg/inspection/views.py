@@ -10,9 +10,10 @@ from ..arrays import Array, dense
 from ..constraints.variables import Variables
 from ..design import FeatureDesign, KernelDesign
 from ..features import BasisFeatures, Features
+from ..fitting.assemble import assemble
 from ..fitting.constrained import model_variables
 from ..fitting.fitted import Fitted
-from ..fitting.frame import assemble
+from ..fitting.named import named_values, non_crossing
 from ..fitting.records import Training
 from ..fitting.restore import restored
 from ..fitting.solve import solve
@@ -49,10 +50,8 @@ class Views:
             return design, fit.w
         weights = fit.beta
         assert weights is not None
-        if fit.crossings is not None and fit.point is not None:
-            weights, apart = weights.copy(), fit.point.beta[weights.size :]
-            np.add.at(weights, tuple(fit.crossings.T), apart)
-            np.add.at(weights, (fit.crossings[:, 0], fit.crossings[:, 1] + 1), -apart)
+        if weights.ndim == 2:  # a pair that is kept apart pushes the lower curve down and the upper one up
+            weights = weights - np.diff(np.pad(non_crossing(self.fitted), [(0, 0), (1, 1)]), axis=1)
         return design, design.matrix.T @ weights
 
     def _require_room(self) -> None:
@@ -81,7 +80,7 @@ class Views:
         self, primal: Formulation, features: Features, centre: Array, offset: float = 0.0
     ) -> Formulation:
         """The primal under the model's constraints, when its features and targets were shifted by these."""
-        named = {}
+        named: dict[str, Any] = {}
         for curve, rules in enumerate(self.fitted.fit.rules):
             v = self._variables(primal, curve, features, centre, offset)
             named |= {_beside(item.name, primal): item.constraint for item in rules.stated(v) + rules.cuts(v)}
@@ -105,12 +104,10 @@ class Views:
         (features, matrix, w), data, fit = self._on_all_rows(), self.fitted.data, self.fitted.fit
         plain = self.primal_of(matrix, data.y, sample_weight=data.weight)
         primal = self.with_constraints(plain, features, np.zeros(len(w)))
-        if len(primal.problem.variables()) > len(
-            plain.variables
-        ):  # the user's own, which a fit does not keep
+        if len(primal.problem.variables()) > len(plain.variables):  # the user's own, which a fit does not keep
             solve(primal)
             return primal
-        values = self.fitted.named_values(w)
+        values = named_values(self.fitted, w)
         multipliers = {name: values[name] for name in plain.constraints}
         for price in fit.prices:
             if not np.isnan(price.multiplier).any():
@@ -122,9 +119,7 @@ class Views:
         """The dual on all the rows, with the solution and its multipliers loaded."""
         data, fit, w = self.fitted.data, self.fitted.fit, None
         if self.dual_of is None or fit.through_cvxpy:
-            raise ValueError(
-                "This fit went through CVXPY as it was written, and has no explicit dual. Use primal()."
-            )
+            raise ValueError("This fit went through CVXPY as it was written, and has no explicit dual. Use primal().")
         self._require_room()
         if fit.rules or len(fit.objective.losses) > 1:
             return self._solvers_dual()
@@ -134,7 +129,7 @@ class Views:
         else:
             _, matrix, w = self._on_all_rows()
             dual = self.dual_of(matrix, data.y, sample_weight=data.weight)
-        values = self.fitted.named_values(w)
+        values = named_values(self.fitted, w)
         return dual.load(values, values)
 
     def _solvers_dual(self) -> Formulation:

@@ -45,11 +45,7 @@ class Rows:
     def total(self, function: Callable[[Matrix, Array], Array], flops_per_entry: float) -> Array:
         """The sum of ``function`` over the tiles."""
         n, d = self.X.shape
-        spans = tiles(
-            n,
-            self.X.size // (2 * n),
-            at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n,
-        )
+        spans = tiles(n, self.X.size // (2 * n), at_least=min(4 * d, 2048) if isinstance(self.X, np.ndarray) else n)
         n_parts = min(len(spans), MAX_PARTS if d < 200 else 4)
 
         def part(k: int) -> Any:

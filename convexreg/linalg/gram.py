@@ -5,16 +5,7 @@ import numpy as np
 from ..arrays import Array, Matrix, dense, squared_norms, tiles, typical
 from ..kernels import Kernel, Linear
 from ..threads import WORTH_THREADS, map_threads
-from .evaluation import (
-    SMALL,
-    Tiled,
-    base_two_rate,
-    is_narrow_rbf,
-    kernel_matrix,
-    padded,
-    rbf_sum,
-    spans,
-)
+from .evaluation import SMALL, Tiled, base_two_rate, is_narrow_rbf, kernel_matrix, padded, rbf_sum, spans
 
 WORTH_SHARING = 0.03  # the share of the rows that must be repeats
 
@@ -31,9 +22,7 @@ class Gram:
         """K[rows][:, columns], as a new array."""
         raise NotImplementedError
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         """K[rows][:, columns] @ weights, by default on all rows."""
         raise NotImplementedError
 
@@ -72,9 +61,7 @@ class StoredGram(Gram):
         map_threads(lambda s: gather_block(self.values, rows[s], columns, out[s]), parts, 150 * out.size)
         return out
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         n = len(self.values)
         if rough:
             total = _sum_rows(self.values, columns, weights)
@@ -100,9 +87,7 @@ class LinearGram(Gram):
         values = dense(left @ (left if columns is rows else self.X[columns]).T)
         return values.astype(np.float32) if rough else values
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         total = self.X @ (weights @ self.X[columns])
         return total if rows is None else total[rows]
 
@@ -132,9 +117,7 @@ class ComputedGram(Gram):
         gather_block(self.cache, self.slot[rows], columns, out)
         return out
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         if not rough:
             if rows is None and 2 * len(columns) > len(self.slot):
                 return self.exact.times(np.bincount(columns, weights, len(self.slot)))
@@ -170,9 +153,7 @@ def _sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
     work, half = 60 * len(rows) * matrix.shape[1], len(rows) // 2
     if work < WORTH_THREADS:
         return sum_rows(matrix, rows, weights)
-    parts = map_threads(
-        lambda s: sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work
-    )
+    parts = map_threads(lambda s: sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work)
     return parts[0] + parts[1]
 
 
@@ -196,28 +177,24 @@ class NarrowRBFGram(Gram):
         map_threads(lambda s: rbf_block(points, centres[s], rate, out[s]), parts, 12 * out.nbytes)
         return out
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         X, rate = self.single if rough else self.exact
         points = X if rows is None else X.take(rows, axis=0)
-        size = (
-            (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0
-        )  # keeps the weights in float32's range
-        return np.float64(size) * rbf_sum(
-            points, X.take(columns, axis=0), rate, (weights / size).astype(X.dtype)
-        )
+        size = (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0  # keeps the weights in float32's range
+        return np.float64(size) * rbf_sum(points, X.take(columns, axis=0), rate, (weights / size).astype(X.dtype))
 
 
 class IndexedGram(Gram):
     """K[index][:, index] of another operator: repeated rows, or the rows of one fold."""
 
+    base: Gram
+    index: Array
+
     def __init__(self, base: Gram, index: Array, repeats: bool = False) -> None:
         self.repeats = repeats or base.repeats
-        if isinstance(base, IndexedGram):
-            base, index = base.base, base.index[index]
-        self.base: Gram = base
-        self.index: Array = index
+        self.base = base.base if isinstance(base, IndexedGram) else base
+        self.index = base.index[index] if isinstance(base, IndexedGram) else index
+        base, index = self.base, self.index
         self.diagonal = base.diagonal[index]
         self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / len(index))
         self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
@@ -226,9 +203,7 @@ class IndexedGram(Gram):
         mapped = self.index[rows]
         return self.base.block(mapped, mapped if columns is rows else self.index[columns], rough)
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         merged = np.bincount(self.index[columns], weights, len(self.base.diagonal))
         distinct = (merged != 0).nonzero()[0]
         wanted = self.index if rows is None else self.index[rows]
@@ -255,9 +230,7 @@ class CurvesGram(Gram):
         values *= self.mix[rows] @ self.mix[columns].T
         return values
 
-    def product(
-        self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False
-    ) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         mix = self.mix if rows is None else self.mix[rows]
         shares = self.mix[columns] * weights[:, None]
         curves = [self.points.product(columns, share, rows, rough) for share in shares.T]

@@ -45,12 +45,8 @@ def invert(M: Array, ridge: Array, magnitude: Array, to_user: Array | None = Non
         size[size <= 2 * EPS * magnitude * (ridge == 0)] = np.inf  # constant, to rounding
         scaled = np.vstack([M, np.diag(np.sqrt(ridge))]) / size if ridge.any() else M / size
         noise = EPS * magnitude / size * (ridge == 0)
-        R = (
-            well_conditioned_cholesky(scaled.T @ scaled, RESOLVED + 1e2 * noise.max() ** 2)
-            if d <= len(scaled)
-            else None
-        )
-        if R is not None:
+        least = RESOLVED + 1e2 * noise.max() ** 2
+        if d <= len(scaled) and (R := well_conditioned_cholesky(scaled.T @ scaled, least)) is not None:
             return Inverse(lapack.dtrtri(R)[0] / size[:, None], np.zeros(d, bool), False)
         return _by_svd(scaled, size, noise, to_user)
 
@@ -58,10 +54,7 @@ def invert(M: Array, ridge: Array, magnitude: Array, to_user: Array | None = Non
 def _wide(M: Array, ridge: float) -> Inverse | None:
     """More columns than rows: work in the row space, which holds the answer."""
     gram = M @ M.T
-    if (
-        not ridge
-        and (R := well_conditioned_cholesky(gram, RESOLVED * np.abs(gram).sum(axis=0).max())) is not None
-    ):
+    if not ridge and (R := well_conditioned_cholesky(gram, RESOLVED * np.abs(gram).sum(axis=0).max())) is not None:
         half = lapack.dtrtri(R)[0]
         return Inverse(M.T @ (half @ half.T), np.ones(M.shape[1], bool), False)
     values, vectors = np.linalg.eigh(gram)

@@ -30,7 +30,8 @@ def exp2(x: Any) -> Any:
 @overload(exp2, jit_options={"fastmath": {"contract", "nnan", "nsz"}, "forceinline": True})
 def _exp2(x: Any) -> Any:
     single = x == types.float32
-    real, integer = (np.float32, np.int32) if single else (np.float64, np.int64)
+    real: Any = np.float32 if single else np.float64
+    integer: Any = np.int32 if single else np.int64
     bits, bias, series = (23, 127, _series(5, real)) if single else (52, 1023, _series(11, real))
     lowest = real(-60 if single else -500)  # as good as zero, and far from the slow subnormal numbers
     rounder = real(1.5 * 2.0**bits + bias)  # adding it leaves the nearest integer, biased, in the low bits

@@ -58,10 +58,7 @@ class Compiled:
         x, z = point.x, np.zeros(len(self.real))
         z[self.real] = point.z
         value = x @ (0.5 * (self.program.P @ x) + self.program.q)
-        as_osqp = {
-            "y": z,
-            "info": SimpleNamespace(status_val=1, obj_val=value, iter=point.iterations, run_time=None),
-        }
+        as_osqp = {"y": z, "info": SimpleNamespace(status_val=1, obj_val=value, iter=point.iterations, run_time=None)}
         as_clarabel = {"z": z, "status": "Solved", "obj_val": value, "iterations": point.iterations}
         result = SimpleNamespace(x=x, solve_time=None, **as_osqp, **as_clarabel)
         self.problem.unpack_results(result, self.chain, self.inverse)
@@ -91,10 +88,7 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-14
     settings.static_regularization_constant = 1e-11
-    linear = [
-        clarabel.ZeroConeT(program.n_equal),
-        clarabel.NonnegativeConeT(program.n_linear - program.n_equal),
-    ]
+    linear = [clarabel.ZeroConeT(program.n_equal), clarabel.NonnegativeConeT(program.n_linear - program.n_equal)]
     P, A = _old_style(sparse.triu(program.P)), _old_style(program.A)
     result = clarabel.DefaultSolver(P, program.q, A, program.b, linear + program.curved, settings).solve()
     return _usable(result.x, result.z, result.iterations, str(result.status))

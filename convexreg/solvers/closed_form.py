@@ -97,12 +97,7 @@ def refine(
         if not remaining or not moved < 0.5 * last or moved <= (1e-6 if exact else 200) * EPS * size:
             break
         (v, low), last = two_sum(v, low + step), moved
-        if (
-            exact
-            and moved <= 1e3 * EPS * size
-            and gap <= (1e3 * EPS * size) ** 2
-            and gap <= tol * 1e-6 * sum_squares
-        ):
+        if exact and moved <= 1e3 * EPS * size and gap <= 1e-6 * tol * sum_squares:
             break  # the step only lowered the objective, so the gap just measured still bounds it
     v[1:] *= M.any(axis=0)  # a column of zeros gets exactly zero
     certificate = from_gap(

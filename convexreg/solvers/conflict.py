@@ -55,6 +55,4 @@ def _loosened(program: ConeProgram) -> ConeProgram:
     A = sparse.block_array([[None, -np.ones((1, 1))], [rows, -give[order, None]]])
     n = A.shape[1]
     P, q, n_linear = sparse.csc_array((n, n)), np.eye(1, n, n - 1)[0], 1 + n_equal + program.n_linear
-    return ConeProgram(
-        P, q, 0.0, A, np.append(0.0, sign * b[order]), 0, n_linear, program.curved, program.curved_sizes
-    )
+    return ConeProgram(P, q, 0.0, A, np.append(0.0, sign * b[order]), 0, n_linear, program.curved, program.curved_sizes)

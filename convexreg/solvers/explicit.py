@@ -40,9 +40,7 @@ def solve_checked(problem: cp.Problem, run: Run) -> Checked | None:
             return
         if answers:
             yield compiled.program.recentred(_best(answers).point.x)
-        yield compiled.program.around(
-            _best(answers).point.x if answers else np.zeros(len(compiled.program.q))
-        )
+        yield compiled.program.around(_best(answers).point.x if answers else np.zeros(len(compiled.program.q)))
 
     for program, units in rescalings():
         for answer in _answers(program, units, run):
@@ -92,10 +90,6 @@ def _in_users_terms(answer: Checked, problem: cp.Problem) -> Checked:
             limits = [np.abs(side.value).max() for side in constraint.args if side.is_constant()]
             if any(limits):
                 with np.errstate(all="ignore"):
-                    worst = max(
-                        worst, np.nan_to_num(np.max(constraint.violation()) / max(limits), nan=np.inf)
-                    )
+                    worst = max(worst, np.nan_to_num(np.max(constraint.violation()) / max(limits), nan=np.inf))
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-    return replace(
-        answer, certificate=replace(answer.certificate, primal_residual=float(worst)).rescaled(sign)
-    )
+    return replace(answer, certificate=replace(answer.certificate, primal_residual=float(worst)).rescaled(sign))

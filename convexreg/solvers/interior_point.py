@@ -4,131 +4,153 @@ Its count of iterations, 10 to 25, hardly depends on C or on the conditioning of
 costs n·d² for d columns, or n³/3 with a kernel.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array
 from ..problem import Problem, Solution
-from .kkt import KernelFactor, Solve, feature_system
+from .kkt import KernelFactor, feature_system
 from .run import Run
 
 MAX_ITERATIONS = 100
-TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and their multipliers positive
+TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and prices positive
 PATIENCE = 20  # iterations without a gain of 30%
 CONSTRAINT_START = 10  # a constraint holds back many rows, so its multiplier starts well above theirs
 SIDES = np.array([[1.0], [-1.0]])  # a variable's rise widens its lower slack and narrows its upper one
+
+
+def interior_point(problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None) -> Solution:
+    """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
+    if problem.gram is None and isinstance(problem.A, np.ndarray):
+        problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
+    path, unit = _Path(problem, guess), problem.box_scale * problem.spread
+    least_error, stalled = np.inf, 0
+    for _ in range(run.allowance(MAX_ITERATIONS)):
+        residual, products = problem.residual(path.point), path.slack * path.price
+        gap = products.sum()
+        at_stake = np.abs(path.point.beta).dot(np.minimum(np.abs(residual), problem.spread))  # outliers aside
+        if gap < accuracy * (at_stake + accuracy * unit) and path.infeasibility < accuracy:
+            break
+        error = max(gap / (path.n_bounds * unit), path.infeasibility)
+        least_error, stalled = (error, 0) if error < 0.7 * least_error else (least_error, stalled + 1)
+        if stalled > PATIENCE or not path.advance(residual, products, gap):
+            break
+        run.n_iter += 1
+        run.report(problem, path.point)
+    return path.point
 
 
 class _Pieces:
     """The multipliers as variables with linear costs: a row with a tube has a second, negative, piece."""
 
     def __init__(self, problem: Problem) -> None:
-        tube = problem.epsilon > 0
-        self.n, self.second = len(tube), slice(None) if tube.all() else tube.nonzero()[0]
         lo, hi, epsilon = problem.lo, problem.hi, problem.epsilon
+        tube = epsilon > 0
+        self.n = len(tube)
+        self.second = slice(None) if tube.all() else tube.nonzero()[0]
         self.cost = np.concatenate([epsilon, -epsilon[self.second]])
         lower = np.concatenate([np.where(tube, 0.0, lo), lo[self.second]])
         self.bounds = np.array([lower, np.concatenate([hi, np.zeros_like(hi[self.second])])])
 
     def to_rows(self, values: Array) -> Array:
+        if len(values) == self.n:
+            return values
         total = values[: self.n].copy()
         total[self.second] += values[self.n :]
         return total
 
     def from_rows(self, values: Array) -> Array:
-        return np.concatenate([values, values[self.second]])
+        return values if len(self.cost) == self.n else np.concatenate([values, values[self.second]])
+
+    def centre(self, distance: float) -> Array:
+        """The middle of each range, or ``distance`` from its one finite end."""
+        lower, upper = self.bounds
+        no_lower, no_upper = np.isinf(self.bounds)
+        lower = np.where(no_lower, np.where(no_upper, -distance, upper - 2 * distance), lower)
+        return (lower + np.where(no_upper, lower + 2 * distance, upper)) / 2
 
 
-def interior_point(
-    problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None
-) -> Solution:
-    """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
-    if problem.gram is None and isinstance(problem.A, np.ndarray):
-        problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
-    pieces = _Pieces(problem)
-    scale, finite = problem.box_scale, np.isfinite(pieces.bounds)
-    stiffness, n_bounds, all_finite = problem.spread / scale, max(np.count_nonzero(finite), 1), finite.all()
-    equality = ~finite.any(axis=0)[: pieces.n] & (problem.q == 0)
-    unbounded = np.where(finite.any(axis=0), 0.0, 1e-12 * stiffness)
+class _Path:
+    """An iterate: the pieces ``x``, and for each of their two bounds a ``slack`` and its multiplier, the ``price``.
 
-    x = _centre(pieces.bounds, scale * CONSTRAINT_START)
-    slack = np.where(finite, SIDES * (x - pieces.bounds), 1.0)
-    point = Solution(pieces.to_rows(x), np.zeros(len(problem.ridge)) if guess is None else guess)
-    gain = pieces.from_rows(problem.y - problem.A.dot(point.theta)) - pieces.cost
-    typical_gain = max(np.median(np.abs(gain)), (1.0 if guess is None else 1e-3) * problem.spread)
-    price = (np.maximum(-SIDES * gain, 0.0) + typical_gain) * finite
-    price *= np.minimum(1.0, scale / slack) if problem.has_constraints else 1.0
-    infeasibility, least_error, stalled = 1.0, np.inf, 0
+    Invariant: slacks are positive, and so are the prices of finite bounds. An infinite bound has price zero.
+    """
 
-    for _ in range(run.allowance(MAX_ITERATIONS)):
-        residual, imbalance = problem.residual(point), problem.imbalance(point)[:, None]
-        products = slack * price
-        total = products.sum()
-        at_stake = np.abs(point.beta).dot(
-            np.minimum(np.abs(residual), problem.spread)
-        )  # outliers do not count
-        error = max(total / (at_stake + accuracy * scale * problem.spread), infeasibility)
-        progress = max(total / (n_bounds * scale * problem.spread), infeasibility)
-        stalled = 0 if progress < 0.7 * least_error else stalled + 1
-        least_error = progress if not stalled else least_error
-        if error < accuracy or stalled > PATIENCE:
-            break
+    def __init__(self, problem: Problem, guess: Array | None) -> None:
+        self.problem = problem
+        self.pieces = pieces = _Pieces(problem)
+        self.finite = finite = np.isfinite(pieces.bounds)
+        self.all_finite = finite.all()
+        self.n_bounds = max(int(np.count_nonzero(finite)), 1)
+        self.stiffness = problem.spread / problem.box_scale
+        self.equations = ~finite.any(axis=0)[: pieces.n] & (problem.q == 0)
+        self.least_ratio = np.where(finite.any(axis=0), 0.0, 1e-12 * self.stiffness)
+        self.infeasibility = 1.0  # the share that is left of the equations' first error
 
-        gain = pieces.from_rows(residual - problem.q * point.beta) - pieces.cost
-        ratio = price / slack
-        softness = 1 / (ratio[0] + ratio[1] + unbounded)
-        row_stiffness = 1 / pieces.to_rows(softness)
-        solve = _system(problem, row_stiffness + problem.q, equality, stiffness)
+        self.x = pieces.centre(CONSTRAINT_START * problem.box_scale)
+        self.slack = np.where(finite, SIDES * (self.x - pieces.bounds), 1.0)
+        self.point = Solution(pieces.to_rows(self.x), np.zeros(len(problem.ridge)) if guess is None else guess)
+        gain = pieces.from_rows(problem.y - problem.A.dot(self.point.theta)) - pieces.cost
+        typical_gain = max(float(np.median(np.abs(gain))), (1.0 if guess is None else 1e-3) * problem.spread)
+        self.price = (np.maximum(-SIDES * gain, 0.0) + typical_gain) * finite
+        if problem.has_constraints:
+            self.price *= np.minimum(1.0, problem.box_scale / self.slack)
 
-        def direction(push: Array) -> tuple[Array, Array, Array]:
-            """Newton's step for the pieces, their slacks and θ, when ``push`` is the force on each piece."""
-            g = pieces.to_rows(softness * push) * row_stiffness  # noqa: B023
-            d_beta, d_theta = solve(g[:, None], imbalance)  # noqa: B023
-            d_x = softness * (push - pieces.from_rows(g - d_beta[:, 0] * row_stiffness))  # noqa: B023
-            if not all_finite:
-                d_x[: pieces.n][equality] = d_beta[equality, 0]
-            relative = SIDES * d_x / slack  # noqa: B023
-            return d_x, relative if all_finite else relative * finite, d_theta[:, 0]
+    def advance(self, residual: Array, products: Array, gap: float) -> bool:
+        """Take one step, and say whether it was finite."""
+        problem, pieces = self.problem, self.pieces
+        if problem.has_squares:
+            residual = residual - problem.q * self.point.beta
+        gain = pieces.from_rows(residual) - pieces.cost
+        newton_step = self._newton()
 
         # The predictor aims at zero complementarity. With u = Δslack/slack, Δprice/price is −1 − u.
-        _, u, _ = direction(gain)
+        _, u, _ = newton_step(gain)
         length = 1 / max(1.0, -u.min(), 1 + u.max())
-        second_order = products * u * (1 + u)
-        predicted = (1 - length) * total - length**2 * second_order.sum()
-        centring = (max(predicted, 0.0) / total) ** 3 * total / n_bounds if total else 0.0
+        curvature = products * u * (1 + u)
+        predicted = max((1 - length) * gap - length**2 * curvature.sum(), 0.0)
+        centring = (predicted / gap) ** 3 * gap / self.n_bounds if gap else 0.0
+        if length < 0.1:  # a predictor that goes nowhere says little about the path's curvature
+            curvature *= 10 * length
 
-        second_order *= min(1.0, 10 * length)  # a predictor that goes nowhere says little about curvature
+        # The corrector aims at the central path, and allows for that curvature.
+        wanted = self._finite_only((centring + curvature) / self.slack)
+        d_x, u, d_theta = newton_step(gain + wanted[0] - wanted[1])
+        d_price = wanted - self.price * (1 + u)
+        fall = -min(u.min(), (d_price / (self.price if self.all_finite else self.price + ~self.finite)).min())
+        if not np.isfinite(d_theta.sum() + fall):
+            return False
+        length = min(1.0, TO_BOUNDARY / max(fall, 1e-3))
+        self.x = self.x + length * d_x
+        self.slack *= 1 + length * u
+        self.price += length * d_price
+        self.point = Solution(pieces.to_rows(self.x), self.point.theta + length * d_theta)
+        self.infeasibility *= 1 - length
+        return True
 
-        # The corrector aims at the central path, and allows for the predictor's curvature.
-        wanted = (
-            (centring + second_order) / slack if all_finite else (centring + second_order) * finite / slack
-        )
-        d_x, u, d_theta = direction(gain + wanted[0] - wanted[1])
-        d_price = wanted - price * (1 + u)
-        shrinkage = -min(u.min(), (d_price / (price if all_finite else price + ~finite)).min())
-        length = min(1.0, TO_BOUNDARY / max(shrinkage, 1e-3))
-        if not np.isfinite(d_theta.sum() + shrinkage):
-            break
-        x += length * d_x
-        slack *= 1 + length * u
-        price += length * d_price
-        point = Solution(pieces.to_rows(x), point.theta + length * d_theta)
-        infeasibility *= 1 - length
-        run.n_iter += 1
-        run.report(problem, point)
-    return point
+    def _newton(self) -> Callable[[Array], tuple[Array, Array, Array]]:
+        """Factor the KKT system. The result takes the force on each piece to Δx, Δslack/slack and Δθ."""
+        problem, pieces = self.problem, self.pieces
+        ratio = self.price / self.slack
+        softness = 1 / (ratio[0] + ratio[1] + self.least_ratio)
+        row_stiffness = 1 / pieces.to_rows(softness)
+        imbalance, diagonal = problem.imbalance(self.point)[:, None], row_stiffness + problem.q
+        if problem.gram is None:
+            solve = feature_system(problem, problem.A, diagonal, self.equations, self.stiffness)
+        else:
+            solve = KernelFactor(problem, np.arange(pieces.n), diagonal, self.stiffness).system()
 
+        def step(force: Array) -> tuple[Array, Array, Array]:
+            g = pieces.to_rows(softness * force) * row_stiffness
+            d_beta, d_theta = solve(g[:, None], imbalance)
+            d_x = softness * (force - pieces.from_rows(g - d_beta[:, 0] * row_stiffness))
+            if not self.all_finite:
+                d_x[: pieces.n][self.equations] = d_beta[self.equations, 0]
+            return d_x, self._finite_only(SIDES * d_x / self.slack), d_theta[:, 0]
 
-def _centre(bounds: Array, scale: float) -> Array:
-    """The middle of each range, or a typical distance from its one finite end."""
-    lower, upper = bounds
-    no_lower, no_upper = np.isinf(bounds)
-    lower = np.where(no_lower, np.where(no_upper, -scale, upper - 2 * scale), lower)
-    return (lower + np.where(no_upper, lower + 2 * scale, upper)) / 2
+        return step
 
-
-def _system(problem: Problem, diagonal: Array, equality: Array, stiffness: float) -> Solve:
-    if problem.gram is None:
-        return feature_system(problem, problem.A, diagonal, equality, stiffness)
-    return KernelFactor(problem, np.arange(len(diagonal)), diagonal, stiffness).system()
+    def _finite_only(self, values: Array) -> Array:
+        return values if self.all_finite else values * self.finite

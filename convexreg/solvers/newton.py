@@ -41,8 +41,6 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution |
         run.n_iter += 1
         run.report(problem, point)
         before, curved = curved, np.equal(*problem.edges(beta))
-        if length == 1 and (
-            np.array_equal(before, curved) or np.abs(change).max() <= problem.rounding(point)
-        ):
+        if length == 1 and (np.array_equal(before, curved) or np.abs(change).max() <= problem.rounding(point)):
             return point
     return point if run.exhausted else None

@@ -32,9 +32,9 @@ def _solved(problem: Any, run: Run, accuracy: float, iterations: int) -> bool:
 def osqp_starts(problem: Problem, run: Run) -> Iterator[Solution]:
     """Points to finish, each more accurate than the one before."""
     n = len(problem.y)
-    require_explicit(n, n) if problem.gram is not None else require_explicit(*problem.A.shape, problem.A.size)
+    require_explicit(n, n if problem.gram else problem.A.shape[1], n * n if problem.gram else problem.A.size)
     spread, scale, gram = problem.spread, problem.box_scale, None
-    y, pull = problem.y, np.zeros((len(problem.ridge), n))
+    pull = np.zeros((len(problem.ridge), n))  # takes β to what double-centring has moved into θ
     if problem.gram is not None:
         K = problem.gram.matrix()
         if len(problem.groups) == 1 and not problem.cost.any():  # Σβ = 0, so double-centring changes only b
@@ -50,7 +50,7 @@ def osqp_starts(problem: Problem, run: Run) -> Iterator[Solution]:
         A=problem.A / size,
         ridge=problem.ridge * spread / scale / size**2,
         cost=problem.cost / size / scale,
-        y=y / spread,
+        y=problem.y / spread,
         lo=problem.lo / scale,
         hi=problem.hi / scale,
         epsilon=problem.epsilon / spread,

@@ -4,6 +4,8 @@ Raising βᵢ gains ``pull[i] − rise_cost[i]`` for each unit, and lowering β�
 A step moves one pair by equal and opposite amounts, so the sum of a group's multipliers never changes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Array
@@ -25,7 +27,7 @@ def _tagged(value: np.float32, index: int) -> np.int32:
 
 
 @helper
-def _best_riser(pull: Array, rise_cost: Array, level: float) -> int:
+def _best_riser(pull: Array, rise_cost: Array, level: float) -> Any:
     """The row that gains most from a rise. Near ``level``, gains are told apart most finely."""
     best = np.int32(-(2**31))
     for i in range(len(pull)):
@@ -36,7 +38,7 @@ def _best_riser(pull: Array, rise_cost: Array, level: float) -> int:
 @helper
 def _best_partner(
     pull: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: float
-) -> tuple[int, float]:
+) -> tuple[Any, Any]:
     """The row whose fall gains most together with the rise (the second-order rule), and the steepest slope."""
     best, steepest = np.int32(0), np.int32(0)
     for j in range(len(pull)):
@@ -88,9 +90,7 @@ def solve_block(
         i = a + _best_riser(pull[a:z], rise_cost[a:z], last_top[group])
         top = pull[i] - rise_cost[i]
         last_top[group] = top if rise_cost[i] < BLOCKED / 2 else 0
-        j, steepest = _best_partner(
-            pull[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i], least
-        )
+        j, steepest = _best_partner(pull[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i], least)
         if steepest <= target:
             continue
         j += a

@@ -1,0 +1,87 @@
+"""A model's objective on its training rows, as the solvers' problem."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import stack_rows, typical
+from ..design import KernelDesign
+from ..linalg.gram import CurvesGram
+from ..losses import Objective
+from ..problem import Problem
+from .frame import Frame
+from .records import Training
+
+DENSE_CURVES = 4_000_000  # entries up to which the block-diagonal matrix of several curves is kept dense
+
+
+def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
+    """The problem with a row for each training row and curve, divided by the objective's unit."""
+    design, y, n_levels = training.design, training.data.y, int(training.intercept)
+    if isinstance(design, KernelDesign):
+        gram, A, centre = design.gram, np.ones((len(y), n_levels)), np.zeros(0)
+    elif training.intercept:
+        gram, (A, centre) = None, design.centred
+    else:
+        gram, A, centre = None, design.matrix, np.zeros(design.matrix.shape[1])
+    frame = Frame(design, objective, centre, float(typical(y)) * n_levels, n_levels, len(y))
+    ridge = np.zeros(A.shape[1])
+    ridge[: len(centre)] = objective.l2 > 0
+    C, loss = objective.C / objective.unit * training.data.weight, objective.loss
+    numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
+    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers)
+    if objective.nu is not None:
+        return replace(frame, n_levels=2), _with_free_tube(problem, objective.nu)
+    return frame, problem if frame.n_curves == 1 else _with_curves(problem, frame, C)
+
+
+def _with_free_tube(problem: Problem, nu: float) -> Problem:
+    """Each row once for each edge of the tube. The edges' levels are b ± ε, so ε's rent falls on them."""
+    n, zeros = len(problem.y), np.zeros(len(problem.y))
+    twice = problem.take(np.tile(np.arange(n), 2))
+    A = stack_rows([twice.A[:, :-1].T, np.repeat(np.eye(2), n, axis=1)]).T
+    rent = nu * problem.hi.sum() / 2
+    return replace(
+        twice,
+        A=np.ascontiguousarray(A) if isinstance(A, np.ndarray) else A.tocsr(),
+        ridge=np.append(problem.ridge, 0.0),
+        cost=np.append(problem.cost[:-1], [rent, -rent]),
+        lo=np.concatenate([zeros, problem.lo]),
+        hi=np.concatenate([problem.hi, zeros]),
+    )
+
+
+def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
+    """Each row once for each curve, with that curve's loss and its own block of θ."""
+    k, losses = frame.n_curves, frame.objective.losses
+    if isinstance(problem.A, np.ndarray) and (problem.gram or problem.A.size * k**2 <= DENSE_CURVES):
+        A = np.kron(np.eye(k), problem.A)
+    else:
+        A = sparse.block_diag([sparse.csr_array(problem.A)] * k, format="csr")
+    lo, hi = np.concatenate([C * loss.lo for loss in losses]), np.concatenate([C * loss.hi for loss in losses])
+    ridge, cost, y, epsilon, q = (
+        np.tile(v, k) for v in (problem.ridge, problem.cost, problem.y, problem.epsilon, problem.q)
+    )
+    return Problem(problem.gram and CurvesGram(problem.gram, *frame.shares()), A, ridge, cost, y, lo, hi, epsilon, q)
+
+
+def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, Problem]:
+    """A squared loss on the few rows of its factor. An L1 penalty is a row |wⱼ| for each coefficient."""
+    factor = training.squares.factor
+    R, d = factor.R / factor.R[0, 0], len(factor.origin) - 1
+    centre, offset, A, y = np.zeros(d), 0.0, R[:, 1:-1], R[:, -1]
+    if training.intercept:
+        mean = factor.origin + factor.offset
+        centre, offset = mean[:-1], float(mean[-1])
+        A, y = np.column_stack([A, R[:, 0]]), y.copy()
+        A[0, :d], y[0] = 0.0, 0.0
+    ridge, zeros = np.zeros(A.shape[1]), np.zeros(len(y))
+    ridge[:d] = objective.l2 > 0
+    q = zeros + objective.unit / (objective.C * factor.weight)
+    problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, zeros - np.inf, zeros + np.inf, zeros, q)
+    if objective.l1:
+        size = problem.column_size[:d]
+        bound = objective.l1 / objective.unit / size
+        problem = problem.with_rows(np.eye(d, A.shape[1]) * size[:, None], np.zeros(d), -bound, bound)
+    return Frame(training.design, objective, centre, offset, int(training.intercept), 0), problem
