@@ -95,9 +95,7 @@ def _parameters(a: float, b: float, c: float, sine: float, cosine: float) -> dic
 
 
 def _compare(computed: dict[str, float], known: dict[str, float]) -> list[Value]:
-    return [
-        Value(name, computed[name], value, RELATIVE_TOLERANCE * abs(value)) for name, value in known.items()
-    ]
+    return [Value(name, computed[name], value, RELATIVE_TOLERANCE * abs(value)) for name, value in known.items()]
 
 
 def _outcome(title: str, source: str, fitted: cr.LeastSquares, values: list[Value], note: str) -> Outcome:

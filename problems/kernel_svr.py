@@ -33,9 +33,7 @@ def data() -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
     x = np.linspace(1, 10, 100)
     noise = np.random.RandomState(42).normal(0, 0.05, len(x))
     y = pd.Series(np.sin(x) * np.cos(x) / x + noise, name="y")
-    X_train, X_test, y_train, y_test = train_test_split(
-        pd.DataFrame({"x": x}), y, test_size=0.2, random_state=42
-    )
+    X_train, X_test, y_train, y_test = train_test_split(pd.DataFrame({"x": x}), y, test_size=0.2, random_state=42)
     mean = X_train.mean()
     deviation = X_train.std(ddof=0)
     return (X_train - mean) / deviation, (X_test - mean) / deviation, y_train, y_test

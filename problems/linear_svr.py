@@ -45,9 +45,7 @@ def solve() -> Outcome:
         Value("fit: support vectors", len(fitted.support_), 2, 0),
         Value("primal: objective", primal.value, OBJECTIVE, TOLERANCE),
         Value("primal: w", primal.variables["w"].item(), SLOPE, TOLERANCE),
-        Value(
-            "primal: tube multiplier at x = 1", primal.multipliers["upper_tube"][-1], MULTIPLIER, TOLERANCE
-        ),
+        Value("primal: tube multiplier at x = 1", primal.multipliers["upper_tube"][-1], MULTIPLIER, TOLERANCE),
         Value("dual: objective", dual.value, -OBJECTIVE, TOLERANCE),
         Value("dual: Σ(α − α*)x", beta @ X["x"], SLOPE, TOLERANCE),
         Value("dual: α at x = 1", dual.variables["alpha"][-1], MULTIPLIER, TOLERANCE),
