@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import kernel_ridge, linear_model, svm
+from sklearn.base import clone
 
 import convexreg as cr
 
@@ -98,10 +99,12 @@ def _predict_seconds(make: Any, data: tuple[Any, ...]) -> float:
     return _seconds(partial(_fit(make, data).predict, data[0])) if make and hasattr(make(), "predict") else np.nan
 
 
-def _questions(model: Any, X: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-    for method in ("kkt_table", "sensitivity", "verify", "primal", "dual", "leave_one_out", "summary"):
+def _questions(model: Any, X: Any, y: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+    for method in ("kkt_table", "sensitivity", "verify", "primal", "dual", "summary"):
         if hasattr(model, method):
             yield method, getattr(model, method)
+    few = clone(model).fit(X[: len(X) // 10], y[: len(X) // 10])
+    yield "leave_one_out, a tenth of the rows", few.leave_one_out
     if parameter := next((name for name in ("C", "alpha") if name in model.get_params()), None):
         yield "path", partial(model.path, parameter)
     yield "predict_interval", partial(model.predict_interval, X[:100])
@@ -123,7 +126,7 @@ def questions() -> None:
     for name in ("SVR", "linear SVR", "LeastSquares", "Lasso", "Quantile"):
         make, _, rows = MODELS[name]
         sets = [generated("frame", n) for n in (rows // 2, 5 * rows)]
-        for (label, small), (_, large) in zip(*(_questions(_fit(make, data), data[0]) for data in sets), strict=True):
+        for (label, small), (_, large) in zip(*(_questions(_fit(make, data), *data) for data in sets), strict=True):
             _line(f"{name} {label}", [_seconds(small), _seconds(large)], [np.nan])
 
 

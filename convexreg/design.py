@@ -39,8 +39,12 @@ class FeatureDesign:
         sample = self.matrix[:: 1 + n // 512]
         centre = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
         A = np.empty((n, d + 1))
-        np.subtract(self.matrix, centre, out=A[:, :d])
-        A[:, d] = 1.0
+
+        def fill(rows: slice) -> None:
+            np.subtract(self.matrix[rows], centre, out=A[rows, :d])
+            A[rows, d] = 1.0
+
+        map_threads(fill, tiles(n, d), 100 * A.size)
         return A, centre
 
     @property

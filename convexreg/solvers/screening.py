@@ -19,9 +19,10 @@ from .interior_point import interior_point
 from .run import Run
 
 SAMPLE_ACCURACY = 1e-2  # well below the sample's own statistical error
+BAND_ACCURACY = 3e-3
 BAND_WIDTH = 2.6  # standard errors of the sample's fit
 FEW_ROWS = 2000  # below this, two small solves cost more than one on all rows
-MAX_REPAIRS = 6
+MAX_REPAIRS = 8
 
 
 def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution:
@@ -34,7 +35,8 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
     always, reach = problem.is_constraint | (problem.q > 0), _reach(problem)
     theta = _sample_fit(problem, run, n_sample, always, reach) if guess is None else guess
     residual = problem.y - times(problem.A, theta)
-    beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
+    n_narrow = 30 * d + 200
+    rough = n_band > 5 * n_narrow  # then a wide band only has to find the narrow one
 
     for _ in range(MAX_REPAIRS):
         if n_band > 0.7 * n:
@@ -42,23 +44,26 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
         distance, step = np.abs(np.abs(residual) - problem.epsilon) / reach, 1 + n_band // 2000
         width = np.partition(distance[::step], n_band // step)[n_band // step]
         band = (always | (distance <= width)).nonzero()[0]
+        beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
         part = _one_sided(problem.holding(band, beta), residual[band], width * reach[band], always[band])
-        solved = part.snapped(interior_point(part, run, guess=theta))
-        point = Solution(beta.copy(), solved.theta)
-        point.beta[band] = solved.beta
-        present = problem.residual(point)
-        lower, upper = problem.edges(point.beta)
+        solved = part.snapped(interior_point(part, run, BAND_ACCURACY if rough else 1e-10, theta))
+
+        present = problem.residual(solved)
+        beta[band] = solved.beta
+        lower, upper = problem.edges(beta)
         wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.spread
-        n_wrong = np.count_nonzero(wrong)
-        if not n_wrong:
+        if rough:
+            wrong[band] = False
+        n_wrong = int(np.count_nonzero(wrong))
+        if not n_wrong and not rough:
             solved = finish(part, solved)
-            point.beta[band] = solved.beta
-            return Solution(point.beta, solved.theta)
+            beta[band] = solved.beta
+            return Solution(beta, solved.theta)
         if n_wrong > 0.05 * n_band:  # the band was too narrow to hold the answer
             n_band *= 2
         else:  # the answer is close, so a much narrower band around it will do
-            always, theta, residual, beta = always | wrong, point.theta, present, point.beta
-            n_band = min(n_band, 20 * (n_wrong + d))
+            always, theta, residual = always | wrong, solved.theta, present
+            n_band, rough = min(n_band, max(n_narrow + 8 * n_wrong, n_band // 40)), False
     return problem.snapped(interior_point(problem, run))
 
 
