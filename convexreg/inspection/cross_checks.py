@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, squared_norms
+from ..arrays import EPS, Array, squared_norms
 from ..certificate import Certificate, certify
 from ..fitting.frame import by_curve
 from ..formulations.general import box_dual
@@ -67,6 +67,12 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
         if fit.factor is None:
             certified = by_curve(problem.residual(point), len(judge.y), fit.objective)
             yield judge.values("predict() against the certified residuals", residual, certified, 1e-6)
+    if fit.factor is not None and fit.w is not None:  # the factor's claim, tested on the rows themselves
+        objective, w = fit.objective, fit.w
+        value = (objective.C * judge.weight @ residual**2 + objective.l2 * w @ w) / 2 + objective.l1 * np.abs(w).sum()
+        rounding = judge.rounding + 100 * EPS * np.max(abs(judge.training.design.explicit().matrix) @ np.abs(w))
+        rounding *= objective.C * judge.weight @ (np.abs(residual) + rounding)
+        yield judge.objectives("objective: predict() against certificate", value, judge.value, rounding)
     yield Check("duality gap", certificate.gap, certificate.gap_limit)
     yield Check("feasibility", certificate.infeasibility, certificate.feasibility_limit)
 

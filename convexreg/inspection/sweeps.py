@@ -34,6 +34,7 @@ class _Known:
     epsilon: float
     least: float  # multiplier, over its row's weight
     most: float
+    product: Array  # Kβ
     square: float  # βᵀKβ
     gain: float  # yᵀβ
     size: float  # ‖β‖₁
@@ -77,6 +78,12 @@ class Sweep:
         lo[row] = hi[row] = 0.0
         problem = self.problem.with_box(lo, hi, self.problem.epsilon[0])
         problem.remember(whole.beta, product)
+        if __import__("os").environ.get("FF"):
+            from ..certificate import certify
+            from ..solvers.finish import finish
+
+            pt = finish(problem, Solution(np.clip(whole.beta, lo, hi), whole.theta))
+            return Solved(pt, certify(problem, pt, 1e-9), "", problem.residual(pt))
         return self._solve(problem, whole)
 
     def _solve(self, problem: Problem, start: Solution | None) -> Solved | None:
@@ -89,7 +96,7 @@ class Sweep:
         product = y - solved.point.theta[0] - solved.residual
         unit = beta / self.weight * (1 + ROUNDING)
         sums = float(beta.dot(product)), float(beta.dot(y)), float(np.abs(beta).sum())
-        self.known.append(_Known(solved, lo, hi, epsilon, unit.min(), unit.max(), *sums))
+        self.known.append(_Known(solved, lo, hi, epsilon, unit.min(), unit.max(), product, *sums))
 
     def _start(self, problem: Problem, lo: float, hi: float, epsilon: float) -> Solution | None:
         """Of the solutions as they are and stretched to the new bounds, the one of least dual objective."""
@@ -103,9 +110,9 @@ class Sweep:
         if chosen is None:
             return None
         point = chosen.solved.point
-        if factor == 1:
-            return point
         beta = factor * point.beta
-        stretched = (1 + ROUNDING) * beta
-        beta = np.where(stretched >= problem.hi, problem.hi, np.where(stretched <= problem.lo, problem.lo, beta))
+        if factor != 1:
+            stretched = (1 + ROUNDING) * beta
+            beta = np.where(stretched >= problem.hi, problem.hi, np.where(stretched <= problem.lo, problem.lo, beta))
+        problem.remember(beta, factor * chosen.product)
         return Solution(beta, point.theta)

@@ -173,11 +173,10 @@ def _remeasured(rows: Rows, gram: Array, size: Array, empty: Array) -> Array:
         gram[:, weak] = basis.T @ (images[:p] / size[:, None])
         gram[weak] = gram[:, weak].T
         gram[np.ix_(weak, weak)] = images[p:]
-    lengths = np.sqrt(np.maximum(gram.diagonal(), EPS**3))
-    R, order, rank, _ = lapack.dpstrf(gram / np.outer(lengths, lengths))
+    R, order, rank, _ = lapack.dpstrf(gram, tol=EPS**2)  # largest first, so rounding never pivots before signal
     root = np.zeros((p, p))
     root[:rank, order - 1] = np.triu(R[:rank])
-    return _reduced((root * lengths) @ basis.T)
+    return _reduced(root @ basis.T)
 
 
 def _reduced(Z: Array) -> Array:
