@@ -16,6 +16,7 @@ from ..features import Predictor
 from ..problem import Problem, Solution
 from ..solvers.choice import Solved, solve
 from ..solvers.finish import PRECISION
+from ..solvers.hard_margin import with_hard_margin
 from ..solvers.run import Run
 from .frame import Frame, by_curve
 from .records import Fit, Training
@@ -54,7 +55,7 @@ def solve_with_cuts(
         if constrained:
             solved, problem = constrained.solve(apart, run, use_osqp, warm)
         else:
-            solved, problem = solve(apart, run, use_osqp, warm), apart
+            solved, problem = with_hard_margin(apart, solve(apart, run, use_osqp, warm), run), apart
         if solved.certificate.ok and problem is not None and (rules or frame.objective.l1):
             solved = _on_exact_bounds(problem, solved, frame.n_rows * frame.n_curves, run.tol)
         fields, route = frame.fields(solved.point), route or solved.solver

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
+from ..certificate import certify
 from ..design import KernelDesign
 from ..features import Predictor
 from ..fitting.assemble import assemble
@@ -21,6 +22,8 @@ from ..solvers.choice import Solved, solve
 from ..solvers.run import Run
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
+NEAR_ROWS = int(__import__("os").environ.get("NR", 100))  # besides the free ones
+EXACT_GAP = 1e-12  # a start this good has every row on its right side
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
 
@@ -67,26 +70,12 @@ class Sweep:
             if known.epsilon == loss.epsilon and max(known.lo, lo) < known.least and known.most < min(known.hi, hi):
                 return known.solved
         problem = self.problem.with_box(lo * self.weight, hi * self.weight, loss.epsilon)
-        solved = self._solve(problem, self._start(problem, lo, hi, loss.epsilon))
+        solved = self.solve(problem, self._start(problem, lo, hi, loss.epsilon))
         if solved is not None:
             self._remember(solved, lo, hi, loss.epsilon)
         return solved
 
-    def without(self, row: int, whole: Solution, product: Array) -> Solved | None:
-        """The optimum when one row has no room for a multiplier, from the one on all rows and its Kβ."""
-        lo, hi = self.problem.lo.copy(), self.problem.hi.copy()
-        lo[row] = hi[row] = 0.0
-        problem = self.problem.with_box(lo, hi, self.problem.epsilon[0])
-        problem.remember(whole.beta, product)
-        if __import__("os").environ.get("FF"):
-            from ..certificate import certify
-            from ..solvers.finish import finish
-
-            pt = finish(problem, Solution(np.clip(whole.beta, lo, hi), whole.theta))
-            return Solved(pt, certify(problem, pt, 1e-9), "", problem.residual(pt))
-        return self._solve(problem, whole)
-
-    def _solve(self, problem: Problem, start: Solution | None) -> Solved | None:
+    def solve(self, problem: Problem, start: Solution | None) -> Solved | None:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             solved = solve(problem, replace(self.run), False, start)
         return solved if solved.certificate.ok else None
@@ -116,3 +105,54 @@ class Sweep:
             beta = np.where(stretched >= problem.hi, problem.hi, np.where(stretched <= problem.lo, problem.lo, beta))
         problem.remember(beta, factor * chosen.product)
         return Solution(beta, point.theta)
+
+
+class LeavingOut:
+    """Fits without one row each. A row leaves by having no room for a multiplier.
+
+    Few other rows change sides when it does. So the rows nearest to an edge are solved first, on a small stored
+    matrix, with the rest held. That is nearly always the optimum already, and the whole problem then proves it.
+    """
+
+    def __init__(self, sweep: Sweep, whole: Solution) -> None:
+        problem = sweep.problem
+        assert problem.gram is not None
+        self.sweep = sweep
+        self.whole = whole
+        self.product = problem.kernel_part(whole.beta)
+        lower, upper = problem.edges(whole.beta)
+        residual = problem.residual(whole)
+        n_near = np.count_nonzero(lower == upper) + NEAR_ROWS
+        self.near = np.sort(np.minimum(residual - lower, upper - residual).argsort()[:n_near])
+        self.columns = problem.gram.block(np.arange(len(residual)), self.near)
+        self.part = replace(problem.holding(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
+        self.part_product = self.part.kernel_part(whole.beta[self.near])
+
+    def without(self, row: int) -> Solved | None:
+        """The optimum without the row, if it is certified."""
+        problem = _closed(self.sweep.problem, np.arange(len(self.product)) == row)
+        problem.remember(self.whole.beta, self.product)
+        start = self._start(row)
+        lower, upper = problem.edges(start.beta)
+        if (lower == upper).any():  # or else the intercept has a range, of which the solver takes the middle
+            certificate = certify(problem, start, self.sweep.run.tol)
+            if certificate.ok and certificate.gap <= EXACT_GAP:
+                return Solved(start, certificate, "structured", problem.residual(start))
+        return self.sweep.solve(problem, start)
+
+    def _start(self, row: int) -> Solution:
+        part, beta = _closed(self.part, self.near == row), self.whole.beta.copy()
+        if row not in self.near:  # it was among the held rows
+            part = replace(part, y=part.y + beta[row] * self.columns[row], cost=part.cost + beta[row])
+        part.remember(beta[self.near], self.part_product)
+        solved = self.sweep.solve(part, Solution(beta[self.near], self.whole.theta))
+        if solved is None:
+            return self.whole
+        beta[row] = 0.0
+        beta[self.near] = solved.point.beta
+        return Solution(beta, solved.point.theta)
+
+
+def _closed(problem: Problem, rows: Array) -> Problem:
+    """The problem with no room for the multipliers of the marked rows."""
+    return problem.with_box(np.where(rows, 0.0, problem.lo), np.where(rows, 0.0, problem.hi), problem.epsilon[0])

@@ -8,7 +8,7 @@ from ..arrays import EPS, Array, squared_norms
 from ..certificate import SAFETY, Certificate, from_gap
 from ..linalg.exact import exact_dot, two_product, two_sum
 from ..linalg.factor import Factor, Rows
-from ..linalg.inverse import Inverse
+from ..linalg.inverse import Inverse, invert
 
 ALWAYS_EXACT = 4_000  # entries up to which refinement in extra precision costs next to nothing
 EXACT_IF_NEEDED = 2_000_000  # and up to which it is worth its cost on ill-conditioned columns
@@ -123,8 +123,35 @@ def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: floa
     w, (norms, size, unfitted) = v[1:], squares.scales(v)
     gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
     noise = SAFETY * EPS * size * (norms + squares.factor.weight**0.5 * np.abs(squares.factor.offset[:-1]))
-    shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
-    mismatch = np.abs(l1 * np.abs(w) - shrink * gradient * w).sum()
-    gap = mismatch + (1 - shrink) ** 2 * smooth + 0.5 * total**2 / squares.factor.weight
+    primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.factor.weight
+
+    def bound(gradient: Array) -> tuple[float, float]:
+        shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
+        return np.abs(l1 * np.abs(w) - shrink * gradient * w).sum(), (1 - shrink) ** 2 * smooth
+
+    mismatch, lost = bound(gradient)
+    if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):
+        other_mismatch, other_lost = bound(moved[0])
+        mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
     floor = noise @ np.abs(w) + (SAFETY * EPS * size) ** 2
-    return from_gap(smooth + l1 * np.abs(w).sum(), gap, floor, unfitted, tol, complementarity=mismatch)
+    return from_gap(primal, mismatch + lost + distance, floor, unfitted, tol, complementarity=mismatch)
+
+
+def _dual_on_support(
+    squares: Squares, w: Array, gradient: Array, l1: float, ridge: float
+) -> tuple[Array, float] | None:
+    """A better dual point: the residuals after a Newton step on the support, which rounding in w does not spoil.
+
+    Returns their gradient, and their squared distance from the present residuals.
+    """
+    M, support = squares.reduced[:, :-1], w.nonzero()[0]
+    if not len(support):
+        return None
+    error = gradient[support] - l1 * np.sign(w[support])
+    inverse = invert(M[:, support], np.full(len(support), ridge), np.zeros(len(support)))
+    if inverse.rank < len(support):
+        return None
+    step = inverse.times(error)
+    moved = gradient - (M[:, support] @ step) @ M
+    moved[support] = l1 * np.sign(w[support])
+    return moved, float(error @ step)

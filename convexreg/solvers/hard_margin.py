@@ -1,0 +1,45 @@
+"""Problems whose rows all fit inside the tube, at a cost far below what one stray row would cost.
+
+Timestamps as a column do that, and so does a huge C. The box then has no say in the answer, but it sets the
+solvers' scale, and C times one rounding error can outweigh the whole objective. So such a problem is solved
+with a box just large enough and a tube narrower by rounding, and that point is certified for the problem itself.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..certificate import SAFETY, certify
+from ..problem import Problem, Solution
+from .choice import Solved, solve
+from .run import Run
+
+ROOM = 1e4  # the box that is tried, as a multiple of penalty / spread, which is the multipliers' least size
+MAX_ATTEMPTS = 8
+
+
+def with_hard_margin(problem: Problem, solved: Solved, run: Run) -> Solved:
+    """A better answer if the problem is of that kind, and otherwise the one that was given."""
+    certificate, unit = solved.certificate, problem.box_scale * problem.spread
+    resolved = certificate.ok and certificate.floor <= run.tol and certificate.primal_objective > 1e-6 * unit
+    if resolved or run.exhausted or not problem.epsilon.all() or problem.has_constraints:
+        return solved
+    share = ROOM * _penalty(problem, solved.point) / unit
+    margin = np.minimum(2 * SAFETY * problem.rounding(solved.point), 1e-6 * problem.epsilon)
+    for _ in range(MAX_ATTEMPTS):
+        if not 0 < share < 1:
+            break
+        tight = replace(problem, lo=share * problem.lo, hi=share * problem.hi, epsilon=problem.epsilon - margin)
+        point = solve(tight, run, use_osqp=run.solver == "osqp").point
+        needed = ROOM * _penalty(problem, point) / unit
+        if ((point.beta <= tight.lo) | (point.beta >= tight.hi)).any():
+            share *= ROOM
+        elif (certificate := certify(problem, point, run.tol)).ok and needed > share / ROOM:
+            return Solved(point, certificate, solved.solver, problem.residual(point))
+        else:
+            share = min(needed, share / ROOM)
+    return solved
+
+
+def _penalty(problem: Problem, point: Solution) -> float:
+    return float(problem.ridge @ point.theta**2 + np.sum(point.beta * problem.kernel_part(point.beta))) / 2
