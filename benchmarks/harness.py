@@ -17,7 +17,7 @@ from convexreg.arrays import Array
 OURS = "convexreg"
 REPEAT_SECONDS = 0.4  # a call is repeated for this long, and the median is taken
 WARM_UP_ROWS = 1200
-LONGEST_SECONDS = 60  # a peer that is stopped here counts as taking this long, which understates our ratio
+LONGEST_SECONDS = 40  # a peer that is stopped here counts as taking this long, which understates our ratio
 
 
 @dataclass(frozen=True)

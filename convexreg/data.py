@@ -47,9 +47,17 @@ class Data:
     framed: bool = False  # whether X came as a DataFrame
     seal: Array | None = None
 
+    @property
+    def _changed(self) -> bool:
+        return self.seal is not None and not np.array_equal(self.seal, fingerprint(self.X))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has an X of its own, whose fingerprint another machine might round differently."""
+        return vars(self) | {"seal": self.seal if self._changed else None}
+
     def require_unchanged(self) -> None:
         """Refuse to go on if the user has written to an X that is shared with them."""
-        if self.seal is not None and not np.array_equal(self.seal, fingerprint(self.X)):
+        if self._changed:
             raise ValueError(
                 "X was changed after the fit, and a model does not copy an X this large. Its predictions are "
                 "not affected, but this call needs the training rows. Fit again, on X.copy() if X is to change."
@@ -208,16 +216,16 @@ def _checked_copy(X: Array) -> tuple[Array, bool]:
 
 
 def fingerprint(X: Array) -> Array:
-    """Sums of every LANES-th entry, block by block. They are finite if X is, and the same on every machine."""
-    flat, step = X.ravel(order="K"), 1024 * LANES
+    """Weighted sums of every LANES-th entry, block by block. Each entry has its own lane and weight in its block."""
+    flat, weights = X.ravel(order="K"), np.linspace(1, 2, 1024)
 
     def sums(start: int) -> Array:
-        block = flat[start : start + step]
-        whole = len(block) - len(block) % LANES
-        return np.append(block[:whole].reshape(-1, LANES).sum(axis=0), block[whole:])
+        block = flat[start : start + len(weights) * LANES]
+        lines = len(block) // LANES
+        with np.errstate(all="ignore"):
+            return np.append(weights[:lines] @ block[: lines * LANES].reshape(lines, LANES), block[lines * LANES :])
 
-    with np.errstate(all="ignore"):
-        return np.concatenate(map_threads(sums, range(0, len(flat), step), 100 * X.size))
+    return np.concatenate(map_threads(sums, range(0, len(flat), len(weights) * LANES), 100 * X.size))
 
 
 def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Array:
