@@ -148,7 +148,7 @@ def _change_one_cell(values):
 
 
 def _swap_two_rows(values):
-    values[[0, 500]] = values[[500, 0]]
+    values[[0, 1021]] = values[[1021, 0]]
 
 
 def _negate_a_column(values):
