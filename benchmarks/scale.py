@@ -50,9 +50,7 @@ def nystroem() -> None:
     X, y = curved(NYSTROEM_ROWS + TEST_ROWS, 8)
     cases = {f"exact RBF SVR, {n:,} rows": (cr.SVR(gamma=GAMMA), n) for n in EXACT_ROWS}
     for size in (100, 300):
-        model = make_pipeline(
-            Nystroem(gamma=GAMMA, n_components=size, random_state=0), cr.SVR(kernel="linear")
-        )
+        model = make_pipeline(Nystroem(gamma=GAMMA, n_components=size, random_state=0), cr.SVR(kernel="linear"))
         cases[f"Nystroem({size}), {NYSTROEM_ROWS:,} rows"] = model, NYSTROEM_ROWS
     for label, (model, n_rows) in cases.items():
         model.fit(X[:2000], y[:2000])  # loads the compiled loops

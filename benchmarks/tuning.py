@@ -26,9 +26,7 @@ LEVEL, TRAINING_ROWS, SPLITS = 0.9, 500, 10
 
 
 def _row(label: str, ours: float, theirs: float) -> float:
-    print(
-        f"{label:36}{theirs / ours:6.1f}×  convexreg {ours:.3f} s | scikit-learn {theirs:.2f} s", flush=True
-    )
+    print(f"{label:36}{theirs / ours:6.1f}×  convexreg {ours:.3f} s | scikit-learn {theirs:.2f} s", flush=True)
     return theirs / ours
 
 
@@ -46,9 +44,7 @@ def searches() -> None:
     cr.GridSearch(cr.SVR(), GRID, cv=2).fit(X, y)  # loads the compiled loops
     GridSearchCV(svm.SVR(), {"C": [1, 2]}, n_jobs=2).fit(X, y)  # starts the worker processes
     folds = KFold(5, shuffle=True, random_state=0)
-    ratios = [
-        _search(f"300 fits, {name} {n:,}", GRID, folds, *standardised(name, n)) for name, n in GRID_SETS
-    ]
+    ratios = [_search(f"300 fits, {name} {n:,}", GRID, folds, *standardised(name, n)) for name, n in GRID_SETS]
     print(f"geometric mean {np.exp(np.mean(np.log(ratios))):.1f}×, worst {min(ratios):.1f}×")
     X, _, y, _ = kernel_svr.data()
     kernel_svr.model().fit(X, y)  # imports CVXPY
@@ -90,9 +86,7 @@ def coverage() -> None:
     for name in COVERAGE_SETS:
         X, y = standardised(name)
         X = X[:, np.abs(np.linalg.qr(X, mode="r").diagonal()) > 1e-6]  # drops dependent columns
-        shares = [
-            np.mean([_covered(m, X, y, seed) for seed in range(SPLITS)], axis=0) for m in models.values()
-        ]
+        shares = [np.mean([_covered(m, X, y, seed) for seed in range(SPLITS)], axis=0) for m in models.values()]
         print(f"{name:12}", *(f"{share[0]:13.1%}" for share in shares), f"{shares[0][1]:13.1%}", flush=True)
 
 

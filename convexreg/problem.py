@@ -22,6 +22,7 @@ from .linalg.products import times, transposed_times
 from .losses import best_multiplier
 
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
+FREE_OF_BOX = ("spread", "column_size", "mean_diagonal", "has_squares", "is_constraint", "has_constraints", "groups")
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
@@ -53,9 +54,8 @@ class Problem:
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows alone."""
         gram = self.gram and IndexedGram(self.gram, rows)
-        return replace(
-            self, gram=gram, A=self.A[rows], **{name: getattr(self, name)[rows] for name in ROW_FIELDS}
-        )
+        numbers: dict[str, Any] = {name: getattr(self, name)[rows] for name in ROW_FIELDS}
+        return replace(self, gram=gram, A=self.A[rows], **numbers)
 
     def holding(self, rows: Array, beta: Array) -> "Problem":
         """The problem on ``rows``, when every other multiplier is held at its value in ``beta``."""
@@ -71,6 +71,17 @@ class Problem:
         numbers = {name: np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS}
         return replace(self, A=stack_rows([self.A, A]), **numbers)
 
+    def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
+        """The problem with other finite bounds and another tube. What was worked out without them is kept."""
+        tube = np.full(len(lo), epsilon)
+        other = Problem(self.gram, self.A, self.ridge, self.cost, self.y, lo, hi, tube, self.q)
+        vars(other).update({name: getattr(self, name) for name in FREE_OF_BOX})
+        return other
+
+    def remember(self, beta: Array, product: Array) -> None:
+        """Take Kβ as known, for ``kernel_part`` to update."""
+        self._last_product[:] = beta.copy(), product
+
     def zero(self) -> Solution:
         """The point at which every variable is zero."""
         return Solution(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
@@ -82,11 +93,13 @@ class Problem:
         if len(beta) <= FEW_ROWS:
             return self.gram.times(beta)
         change = beta - self._last_product[0] if self._last_product and not afresh else beta
+        if change is not beta and not change.any():
+            return self._last_product[1]
         if change is not beta and 1.5 * np.count_nonzero(change) <= np.count_nonzero(beta):
             product = self._last_product[1] + self.gram.times(change)
         else:
             product = self.gram.times(beta)
-        self._last_product[:] = beta.copy(), product
+        self.remember(beta, product)
         return product
 
     def residual(self, point: Solution) -> Array:
@@ -120,9 +133,7 @@ class Problem:
         """An approximate point with each multiplier put exactly on the bound that its residual points to."""
         stiffness = self.spread / self.multiplier_scale(point.beta)
         shifted = self.residual(point) + stiffness * point.beta
-        return Solution(
-            best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + stiffness), point.theta
-        )
+        return Solution(best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + stiffness), point.theta)
 
     def multiplier_scale(self, beta: Array) -> float:
         """The size of the multipliers, or of their bounds while they are all zero."""
@@ -150,9 +161,7 @@ class Problem:
     @cached_property
     def spread(self) -> float:
         """The median size of the targets, which the caller has centred. Outliers and slack bounds do not count."""
-        of_data = (
-            self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
-        )
+        of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
         sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))
         return float(sample[len(sample) // 2] if len(sample) else self.epsilon.max() or 1.0)

@@ -120,6 +120,4 @@ def test_grid_search_runs_on_the_workers(client):
     with joblib.parallel_config(backend="dask"):
         remote = clone(search).fit(X[:90], y[:90]).cv_results_
     assert set(remote["split0_test_process"]) <= set(client.run(os.getpid).values())
-    assert_allclose(
-        remote["mean_test_r2"], search.fit(X[:90], y[:90]).cv_results_["mean_test_r2"], atol=1e-10
-    )
+    assert_allclose(remote["mean_test_r2"], search.fit(X[:90], y[:90]).cv_results_["mean_test_r2"], atol=1e-10)

@@ -1,9 +1,11 @@
 """GridSearch against GridSearchCV, which fits every candidate from nothing."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,7 +22,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, SplineTransformer
 
 import convexreg as cr
 from convexreg.estimators.refitting import Refitting
-from convexreg.inspection import stored
+from convexreg.inspection import sweeps
 from problems import kernel_svr
 
 
@@ -32,7 +34,7 @@ def sample(n=60, d=2, seed=0):
 
 X, y = sample()
 WEIGHT = np.random.default_rng(1).uniform(0.5, 2, 60) * (np.arange(60) % 7 > 0)
-GRID = {"C": [10, 0.01, 1, 100], "epsilon": [0, 0.3], "gamma": [0.1, 1]}  # enough fits for the stored kernel
+GRID = {"C": [10, 0.01, 1, 100], "epsilon": [0, 0.3], "gamma": [0.1, 1]}
 SMALL = {"C": [0.1, 10], "gamma": [0.1, 1]}
 FAST = {"solver": "structured"}
 
@@ -100,21 +102,19 @@ def test_larger_folds_on_threads_match_libsvm(repeated, general_fits):
 def test_units_and_offset_of_the_target(scale):
     grid = GRID | {"C": scale * np.array(GRID["C"]), "epsilon": [0, 0.3 * scale]}
     scaled = cr.GridSearch(cr.SVR(), grid, cv=3).fit(X, scale * (y + 1000)).cv_results_["mean_test_score"]
-    assert_allclose(
-        scaled, cr.GridSearch(cr.SVR(), GRID, cv=3).fit(X, y).cv_results_["mean_test_score"], 1e-8
-    )
+    assert_allclose(scaled, cr.GridSearch(cr.SVR(), GRID, cv=3).fit(X, y).cv_results_["mean_test_score"], 1e-8)
 
 
 def test_an_answer_that_fails_the_certificate_is_fitted_again(monkeypatch, general_fits):
-    monkeypatch.setattr(stored, "pivot", lambda *arguments: (0.0, 0.0))  # claims that its start is optimal
+    solve = sweeps.solve
+    monkeypatch.setattr(sweeps, "solve", lambda problem, run, *rest: solve(problem, replace(run, max_iter=3), *rest))
     X, y = sample(330)
     compare(cr.SVR(), {"C": [1, 10]}, X, y)
     assert len(general_fits) == 6
 
 
-def test_the_kernel_is_not_stored_beyond_cache_size(general_fits):
+def test_folds_that_share_no_kernel():
     compare(cr.SVR(cache_size=0.1, gamma=1), {"C": [1, 10]}, *sample(330))
-    assert len(general_fits) == 6
 
 
 def test_worked_problem_ties_go_to_the_first_candidate():
@@ -144,9 +144,7 @@ def test_edges():
 def test_one_standard_error(estimator, name, simplest):
     values = np.logspace(-2, 2, 9)
     search = cr.GridSearch(estimator, {name: values}, refit="1se").fit(X, y)
-    scores = np.array(
-        [cross_val_score(clone(estimator).set_params(**{name: v}, **FAST), X, y) for v in values]
-    )
+    scores = np.array([cross_val_score(clone(estimator).set_params(**{name: v}, **FAST), X, y) for v in values])
     best = scores[scores.mean(axis=1).argmax()]
     expected = simplest(values[scores.mean(axis=1) >= best.mean() - best.std(ddof=1) / 5**0.5])
     assert getattr(search.best_estimator_, name) == search.best_params_[name] == expected
@@ -181,9 +179,7 @@ def test_weights_and_groups():
     groups, model = np.arange(60) % 6, cr.SVR(**FAST)
     search = cr.GridSearch(model, GRID, cv=GroupKFold(3)).fit(X, y, groups=groups, sample_weight=WEIGHT)
     train, test = next(GroupKFold(3).split(X, y, groups))
-    for parameters, score in zip(
-        search.cv_results_["params"], search.cv_results_["split0_test_score"], strict=True
-    ):
+    for parameters, score in zip(search.cv_results_["params"], search.cv_results_["split0_test_score"], strict=True):
         fitted = clone(model).set_params(**parameters).fit(X[train], y[train], WEIGHT[train])
         assert score == pytest.approx(fitted.score(X[test], y[test], WEIGHT[test]), abs=1e-7)
     unweighable = cr.GridSearch(cr.Ridge(), {"alpha": [1]}, scoring="neg_max_error")
@@ -196,7 +192,7 @@ def test_metadata_routing():
         compare(model, {"alpha": [1, 10]}, fit={"fit_weight": WEIGHT, "sample_weight": WEIGHT[::-1]})
 
 
-@pytest.mark.parametrize("convert", [sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
+@pytest.mark.parametrize("convert", [sparse.csr_array, pd.DataFrame, pl.DataFrame, np.ndarray.tolist])
 def test_kinds_of_input_and_of_splits(convert):
     resampled = [(np.arange(50) // 2, np.arange(40, 60)), *ShuffleSplit(2, random_state=0).split(X)]
     compare(cr.SVR(**FAST), GRID, convert(X), list(y), cv=resampled)

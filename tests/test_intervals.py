@@ -33,9 +33,7 @@ def test_least_squares_equals_statsmodels(intercept, basis):
     weight = np.arange(300) % 3
     model = cr.LeastSquares(basis, fit_intercept=intercept).fit(X + 5, y, weight)
     design, new = model.design_matrix().to_numpy(), model.design_matrix(NEW_X).to_numpy()
-    expected = (
-        sm.WLS(y[weight > 0], design[weight > 0], weight[weight > 0]).fit().get_prediction(new, weights=1)
-    )
+    expected = sm.WLS(y[weight > 0], design[weight > 0], weight[weight > 0]).fit().get_prediction(new, weights=1)
     assert_allclose(model.predict_interval(NEW_X, 0.8), expected.conf_int(obs=True, alpha=0.2), atol=1e-8)
 
 
@@ -67,9 +65,7 @@ def test_ten_rows_give_the_jackknife_plus_interval():
 )
 def test_coverage_of_new_rows(model):
     table = model.fit(X, y).predict_interval(NEW_X)
-    assert coverage(table, NEW_Y) == pytest.approx(
-        0.9, abs=0.045
-    )  # 2.5 standard errors of 300 rows' quantile
+    assert coverage(table, NEW_Y) == pytest.approx(0.9, abs=0.045)  # 2.5 standard errors of 300 rows' quantile
     assert coverage(model.predict_interval(NEW_X, 0.5), NEW_Y) == pytest.approx(0.5, abs=0.075)
 
 

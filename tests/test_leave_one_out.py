@@ -76,10 +76,16 @@ def test_equals_brute_force(model):
         cr.ElasticNet(0.05, **FAST),
     ],
 )
-def test_updates_of_a_factor_equal_brute_force(model, weighted):
+def test_repeated_points_equal_brute_force(model, weighted):
     X, y, weight = sample(81)
     X[60:] = X[:21]
     assert_brute_force(model, X, y, weight if weighted else np.ones(81), rows=range(0, 81, 3))
+
+
+@pytest.mark.parametrize("C", [0.01, 5])
+def test_many_repeated_rows(C):
+    X, y, _ = sample(400, 2)
+    assert_brute_force(cr.SVR(gamma=0.5, C=C), X.round(), y.round(1), np.ones(400), range(0, 400, 40))
 
 
 def test_equals_libsvm_refits():

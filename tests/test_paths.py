@@ -46,9 +46,7 @@ def test_each_row_is_an_independent_fit(model, parameter, values):
 
 def test_the_lasso_path_is_scikit_learns_and_ends_where_the_model_empties():
     table = cr.Lasso().fit(X, y).path("alpha")
-    alphas, coefficients, _ = linear_model.lasso_path(
-        X - X.mean(), y - y.mean(), alphas=table.index, tol=1e-14
-    )
+    alphas, coefficients, _ = linear_model.lasso_path(X - X.mean(), y - y.mean(), alphas=table.index, tol=1e-14)
     assert list(table.columns) == ["objective", "n_support", "a", "b", "c"]
     assert_allclose(table.loc[alphas, list("abc")], coefficients.T, atol=1e-9)
     assert table["n_support"].iloc[[0, -2, -1]].tolist() == [3, 1, 0]

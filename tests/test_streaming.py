@@ -76,9 +76,7 @@ def test_a_shape_holds_over_the_range_of_all_the_parts():
     model = cr.LeastSquares(basis=[cr.basis.Polynomial(3)], constraints=cr.constraints.Increasing())
     streamed = in_parts(clone(model), x, np.sin(x) + x / 2)
     assert np.diff(streamed.predict(x)).min() > -1e-7
-    whole = model.fit(
-        x, np.sin(x) + x / 2
-    )  # each places its own cuts, so they agree as far as a shape is exact
+    whole = model.fit(x, np.sin(x) + x / 2)  # each places its own cuts, so they agree as far as a shape is exact
     assert_allclose(streamed.certificate_.primal_objective, whole.certificate_.primal_objective, rtol=1e-5)
 
 

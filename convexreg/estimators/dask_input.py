@@ -102,8 +102,7 @@ class Parts:
         for name in given:
             if ends[name][-1] != ends["X"][-1]:
                 raise ValueError(
-                    f"X and {name} have inconsistent numbers of samples: "
-                    f"{ends['X'][-1]:,} and {ends[name][-1]:,} rows."
+                    f"X and {name} have inconsistent numbers of samples: {ends['X'][-1]:,} and {ends[name][-1]:,} rows."
                 )
         if not ends["X"][-1]:
             raise ValueError("X has no rows. At least one is required.")
@@ -129,9 +128,7 @@ class Parts:
 
         tasks = [self._task(function, start) for start in self.parts]
         while len(tasks) > 1:
-            tasks = [
-                delayed(partial(reduce, merge))(tasks[k : k + FAN_IN]) for k in range(0, len(tasks), FAN_IN)
-            ]
+            tasks = [delayed(partial(reduce, merge))(tasks[k : k + FAN_IN]) for k in range(0, len(tasks), FAN_IN)]
         return tasks[0].compute()
 
 

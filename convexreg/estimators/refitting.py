@@ -67,8 +67,7 @@ class Refitting(Model):
         if parameter not in known:
             advice = f"Choose one of {known}, or use" if known else "Its objective has no parameter. Use"
             raise ValueError(
-                f"{type(self).__name__} has no path along {parameter!r}. "
-                f"{advice} GridSearch to compare settings."
+                f"{type(self).__name__} has no path along {parameter!r}. {advice} GridSearch to compare settings."
             )
         kind = paths.kind_of(show, fitted.fit)
         if values is None:

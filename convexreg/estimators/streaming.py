@@ -84,9 +84,11 @@ class Streaming(Regressor):
         """
         with self._all_or_nothing(), own_threads:
             self._check_parameters()
-            data = self._part(X, y, sample_weight)
-            if self.__sklearn_is_fitted__():
+            started = self.__sklearn_is_fitted__()
+            if started:
                 self._new_rows(X)
+            data = self._part(X, y, sample_weight)
+            if started:
                 features, digest = self._so_far()
             else:
                 self._note_columns(X, data)
@@ -107,9 +109,7 @@ class Streaming(Regressor):
         """R². On Dask input, only sums are collected."""
         if not dask_input.is_dask(X, y, sample_weight):
             return float(super().score(X, y, sample_weight))
-        digest = dask_input.Parts.of(X, y, sample_weight).merged(
-            self._without_rows()._digest_of_errors, _merge
-        )
+        digest = dask_input.Parts.of(X, y, sample_weight).merged(self._without_rows()._digest_of_errors, _merge)
         if digest is None:
             raise ValueError(NO_WEIGHT)
         unexplained = np.sum(digest.factor.moved(np.zeros(2)).R[:, 1] ** 2)
@@ -164,7 +164,5 @@ class Streaming(Regressor):
             raise ValueError(NO_WEIGHT)
         result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, digest))
         self.__dict__.pop("_rows", None)
-        self._adopt(
-            names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False
-        )
+        self._adopt(names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False)
         self._digest = digest

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, tiles
+from ..arrays import Array
 from ..features import KernelFeatures
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
 from ..fitting.restore import restored
-from ..threads import map_threads
+from ..solvers.run import Run
 from .leverage import closed_form
-from .refits import is_plain_box, restricted, suits_stored
+from .refits import is_plain_box, restricted, suits_sweep
+from .sweeps import LeavingOut, Sweep
 
 Refit = Callable[[Training, Fit | None], Fit]  # (rows, start) -> the model's fit to them
 
@@ -35,11 +36,10 @@ class _LeftOut:
         self.shift[rows] = shift.reshape(len(rows), self.residual.shape[1])
         self.pending[rows] = False
 
-    def record(self, rows: Array, residuals: Array) -> None:
-        """Take, for each of ``rows``, the residuals on all rows of the fit without it."""
-        residuals = residuals.reshape(len(rows), *self.residual.shape)
-        shift = np.einsum("j,ijk->ik", self.weight, (residuals - self.fitted_residual) ** 2)
-        self.settle(rows, residuals[np.arange(len(rows)), rows], shift)
+    def record(self, row: int, residuals: Array) -> None:
+        """Take the residuals on all rows of the fit without ``row``."""
+        residuals = residuals.reshape(self.residual.shape)
+        self.settle(np.array([row]), residuals[row], self.weight @ (residuals - self.fitted_residual) ** 2)
 
 
 def leave_one_out(fitted: Fitted, refit: Refit, own_loss: bool) -> pd.DataFrame:
@@ -54,18 +54,16 @@ def leave_one_out(fitted: Fitted, refit: Refit, own_loss: bool) -> pd.DataFrame:
             left.settle(settled.rows, settled.residual, settled.shift)
     elif is_plain_box(fit.objective) and not fit.rules and not _is_repaired(training, fit):
         _skip_rows_inside_tube(fit, left)
-        _from_stored_kernel(training, fit, left)
+        _by_sweep(training, fit, left)
     for row in left.pending.nonzero()[0].tolist():
         predicted = _fit_without(row, fitted, training, refit).predictor(training.data.X)
-        left.record(np.array([row]), training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
+        left.record(row, training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
     return _table(fitted, left, leverage)
 
 
 def _is_repaired(training: Training, fit: Fit) -> bool:
     """Whether the kernel was repaired, as a matrix or as the features that constraints need."""
-    return (
-        getattr(training.design, "repair", None) is not None or getattr(fit.features, "mix", None) is not None
-    )
+    return getattr(training.design, "repair", None) is not None or getattr(fit.features, "mix", None) is not None
 
 
 def _fit_without(row: int, fitted: Fitted, training: Training, refit: Refit) -> Fit:
@@ -88,23 +86,14 @@ def _skip_rows_inside_tube(fit: Fit, left: _LeftOut) -> None:
         left.pending[size == 0] = False
 
 
-def _from_stored_kernel(training: Training, fit: Fit, left: _LeftOut) -> None:
-    """Refit the pending rows by updating one factor. Those that are not certified stay pending."""
-    rows = left.pending.nonzero()[0]
-    if not suits_stored(training, len(rows)):
+def _by_sweep(training: Training, fit: Fit, left: _LeftOut) -> None:
+    """Refit the pending rows as changes of one problem. Those that are not certified stay pending."""
+    if not suits_sweep(training) or fit.point is None:
         return
-    from .stored import LeavingOut, Stored  # imports Numba
-
-    stored = Stored(training, fit.certificate.tol)
-    if not stored.resolves(fit.objective):
-        return
-    leaving = LeavingOut(stored, fit.objective, np.asarray(fit.beta))
-
-    def settle(span: slice) -> None:
-        batch = leaving.without_each(rows[span])
-        left.record(rows[span][batch.ok], batch.residual[batch.ok])
-
-    map_threads(settle, tiles(len(rows), training.n_rows), len(rows) * training.n_rows**2)
+    leaving = LeavingOut(Sweep(training, fit.objective, Run("structured", fit.certificate.tol)), fit.point)
+    for row in left.pending.nonzero()[0].tolist():
+        if (solved := leaving.without(row)) is not None:
+            left.record(row, np.asarray(solved.residual))
 
 
 def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:

@@ -82,9 +82,7 @@ def _detail(fitted: Fitted, kind: str) -> Array:
 
 
 def _labels(fitted: Fitted, kind: str) -> pd.Index:
-    names = (
-        term_names(fitted.fit.features, fitted.data) if kind == "coefficients" else list(fitted.data.index)
-    )
+    names = term_names(fitted.fit.features, fitted.data) if kind == "coefficients" else list(fitted.data.index)
     losses = fitted.fit.objective.losses
     if len(losses) > 1:
         names = [f"{name} @ {loss.hi:g}" for loss in losses for name in names]

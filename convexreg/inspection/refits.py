@@ -7,30 +7,19 @@ import numpy as np
 from ..arrays import Array
 from ..design import KernelDesign
 from ..fitting.records import Fit, Training
-from ..limits import fits_in_memory
 from ..losses import Objective
 from ..problem import Solution
 
-MANY_FITS = 40  # fewer small fits than this do not repay loading the compiled loops
-SMALL_ROWS = 200
-MAX_FEATURE_ROWS = 2000  # with more rows, explicit features are quicker than their kernel matrix
-STORED_BYTES = 40  # for each entry of K: itself, copies in float32, and factors, with room to spare
-
 
 def is_plain_box(objective: Objective) -> bool:
-    """Whether the dual is that of an SVR or of one penalised quantile, which ``stored.Stored`` solves."""
+    """Whether the dual is that of an SVR or of one penalised quantile, a box with one intercept."""
     one_kinked_loss = len(objective.losses) == 1 and not objective.loss.q
     return one_kinked_loss and objective.nu is None and objective.l2 > 0
 
 
-def suits_stored(training: Training, n_fits: int) -> bool:
-    """Whether a stored kernel matrix is the quicker way to this many fits, and there is room for it."""
-    n = training.n_rows
-    if not training.intercept or n_fits < MANY_FITS and n <= SMALL_ROWS:
-        return False
-    if n > MAX_FEATURE_ROWS and not isinstance(training.design, KernelDesign):
-        return False
-    return fits_in_memory(STORED_BYTES * n**2)
+def suits_sweep(training: Training) -> bool:
+    """Whether ``sweeps.Sweep`` takes these rows."""
+    return training.intercept and isinstance(training.design, KernelDesign)
 
 
 def bounds(objective: Objective) -> tuple[Array, Array]:
@@ -41,13 +30,7 @@ def bounds(objective: Objective) -> tuple[Array, Array]:
 
 def binding_level(beta: Array | None, weight: Array, objective: Objective) -> float:
     """The C above which an SVR no longer changes, or inf if a multiplier is at its bound."""
-    if (
-        beta is None
-        or beta.ndim > 1
-        or objective.nu is not None
-        or objective.loss.q
-        or objective.loss.lo != -1
-    ):
+    if beta is None or beta.ndim > 1 or objective.nu is not None or objective.loss.q or objective.loss.lo != -1:
         return np.inf
     size = np.abs(beta)
     return float((size / weight).max()) if (size < objective.C * weight).all() else np.inf

@@ -15,16 +15,15 @@ from ..design import KernelDesign
 from ..features import Predictor
 from ..fitting.assemble import assemble
 from ..fitting.records import Training
+from ..limits import require_memory
 from ..linalg.gram import StoredGram
 from ..losses import Objective
 from ..problem import FEW_ROWS, Problem, Solution
 from ..solvers.choice import Solved, solve
-from ..solvers.kkt import KernelFactor
 from ..solvers.run import Run
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
-NEAR_ROWS = int(__import__("os").environ.get("NR", 100))  # besides the free ones
-DAMPING = 1e-3  # of the kernel's size: keeps a first Newton step short where the free rows nearly repeat
+NEAR_ROWS = 150  # solved first, besides the free ones
 EXACT_GAP = 1e-12  # a start this good has every row on its right side
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
@@ -126,13 +125,12 @@ class LeavingOut:
         residual = problem.residual(whole)
         n_near = np.count_nonzero(lower == upper) + NEAR_ROWS
         self.near = np.sort(np.minimum(residual - lower, upper - residual).argsort()[:n_near])
+        require_memory(
+            16 * len(residual) * len(self.near), "The kernel values of the support vectors", "Use fewer rows."
+        )
         self.columns = problem.gram.block(np.arange(len(residual)), self.near)
         self.part = replace(problem.holding(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
         self.part_product = self.part.kernel_part(whole.beta[self.near])
-        self.free = (lower == upper)[self.near].nonzero()[0]
-        damping = np.full(len(self.free), DAMPING * problem.mean_diagonal)
-        stiffness = problem.spread / problem.multiplier_scale(whole.beta)
-        self.newton = KernelFactor(self.part, self.free, damping, stiffness).system() if len(self.free) else None
 
     def without(self, row: int) -> Solved | None:
         """The optimum without the row, if it is certified."""
@@ -151,11 +149,7 @@ class LeavingOut:
         if row not in self.near:  # it was among the held rows
             part = replace(part, y=part.y + beta[row] * self.columns[row], cost=part.cost + beta[row])
         part.remember(beta[self.near], self.part_product)
-        guess = beta[self.near]
-        if self.newton is not None and part.hi[self.free].all():  # the free rows take over the row's multiplier
-            step = self.newton(self.columns[row, self.free, None], np.ones((1, 1)))[0][:, 0]
-            guess[self.free] += beta[row] * step
-        solved = self.sweep.solve(part, Solution(guess, self.whole.theta))
+        solved = self.sweep.solve(part, Solution(beta[self.near], self.whole.theta))
         if solved is None:
             return self.whole
         beta[row] = 0.0

@@ -64,9 +64,7 @@ def _badness(solved: Solved) -> tuple[bool, float]:
     return solved.certificate.badness
 
 
-def _starts(
-    problem: Problem, run: Run, use_osqp: bool, warm: Solution | None
-) -> Iterator[tuple[str, Solution]]:
+def _starts(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> Iterator[tuple[str, Solution]]:
     route = "osqp" if use_osqp else "structured"
     if not problem.cost.any() and problem.epsilon.all() and (flat := _inside_tube(problem)):
         yield route, flat

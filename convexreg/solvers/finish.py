@@ -29,7 +29,9 @@ class _State:
     def __init__(self, problem: Problem, point: Solution, precision: float) -> None:
         lower, upper = problem.edges(point.beta)
         self.free = lower == upper
-        self.point = point = point if self.free.any() else with_central_intercepts(problem, point)
+        if not all(self.free[run].any() for run in problem.groups):
+            point = with_central_intercepts(problem, point)
+        self.point = point
         residual = problem.residual(point)
         self.pull = residual - np.minimum(np.maximum(residual, lower), upper)
         self.worst_pull = np.abs(self.pull).max()
@@ -41,9 +43,7 @@ class _State:
         self.violation = max(self.worst_pull / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
 
 
-def finish(
-    problem: Problem, start: Solution, precision: float = PRECISION, run: Run | None = None
-) -> Solution:
+def finish(problem: Problem, start: Solution, precision: float = PRECISION, run: Run | None = None) -> Solution:
     """Make a nearly optimal point exact. With ``run``, the rounds count as its iterations."""
     state = best = _State(problem, _dusted(problem, start), precision)
     systems = _Systems(problem)
@@ -58,10 +58,7 @@ def finish(
             run.n_iter += 1
         point, gained = _round(problem, state, systems, damping, afresh=slow)
         after = _State(problem, point, precision)
-        if not (
-            after.unbalanced <= max(state.unbalanced, DRIFT)
-            and after.noise < 1e-3 * problem.spread + state.noise
-        ):
+        if not (after.unbalanced <= max(state.unbalanced, DRIFT) and after.noise < 1e-3 * problem.spread + state.noise):
             damping, slow, stalled = max(100 * damping, FIRST_DAMPING), True, stalled + 1
             continue  # the solves were too coarse for so long a walk
         slow = after.violation > 0.1 * state.violation and np.array_equal(after.free, state.free)
@@ -73,9 +70,7 @@ def finish(
     return state.point
 
 
-def _round(
-    problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool
-) -> tuple[Solution, bool]:
+def _round(problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool) -> tuple[Solution, bool]:
     """The next point, and whether the way there gained more than rounding could explain."""
     rank = len(state.free) if problem.gram else 2 * len(state.imbalance)
     rows = _working_rows(state.free, np.abs(state.pull), state.noise, rank)
@@ -110,19 +105,22 @@ def _dusted(problem: Problem, point: Solution) -> Solution:
 def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
     """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
     lower, upper = problem.edges(point.beta)
-    if (lower == upper).any() or not problem.groups:
+    free = lower == upper
+    if all(free[run].any() for run in problem.groups):
         return point
     residual, theta = problem.residual(point), point.theta.copy()
     for run, column in zip(problem.groups, (problem.ridge == 0).nonzero()[0], strict=True):
-        ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
-        theta[column] += np.mean([end for end in ends if np.isfinite(end)])
+        if not free[run].any():
+            ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
+            ends = [end for end in ends if abs(end) < np.inf]
+            theta[column] += sum(ends) / max(len(ends), 1)
     return Solution(point.beta, theta)
 
 
 def _working_rows(free: Array, pull: Array, noise: float, rank: int) -> Array:
     """The free rows and the worst violators, in order. Many more than the system's ``rank`` would not stay."""
     newcomers = ((pull > noise) & ~free).nonzero()[0]
-    limit = max(MIN_NEWCOMERS, min(np.count_nonzero(free), rank))
+    limit = max(MIN_NEWCOMERS, min(int(np.count_nonzero(free)), rank))
     if len(newcomers) > limit:
         newcomers = newcomers[np.argpartition(pull[newcomers], -limit)[-limit:]]
     chosen = free.copy()
@@ -181,9 +179,7 @@ def _walk(solve: Solve, beta: Array, floor: Array, ceiling: Array, g: Array, h: 
             wanted = wanted if row in wanted else [row, *wanted]
             units = np.zeros((m, len(wanted)), order="F")
             units[wanted, range(len(wanted))] = 1.0
-            columns.update(
-                zip(wanted, np.vstack(solve(units, np.zeros((len(h), len(wanted))))).T, strict=True)
-            )
+            columns.update(zip(wanted, np.vstack(solve(units, np.zeros((len(h), len(wanted))))).T, strict=True))
         position += fraction * step
         np.minimum(np.maximum(beta, floor), ceiling, out=beta)
         beta[row], unpinned[row] = bounds[first], False

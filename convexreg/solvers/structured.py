@@ -56,9 +56,7 @@ def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterato
             unfinished = point
     if (approximate := others.low_rank(run)) is not None:
         yield approximate
-        if (
-            others.n > FEW_ROWS
-        ):  # all of K adds little to its factor, and the caller has a quicker last resort
+        if others.n > FEW_ROWS:  # all of K adds little to its factor, and the caller has a quicker last resort
             return
     if others.dense_cost < np.inf:
         yield problem.snapped(interior_point(problem, run))
@@ -82,9 +80,7 @@ class _InteriorPoints:
     def are_quicker(self, work: float) -> bool:
         """Whether SMO has by now cost more than either would. Switching then at most doubles the time."""
         return work > FIRST_PROBE_NS and (
-            work > self.dense_cost
-            or work > self._low_rank_cost(30)
-            and work > self._low_rank_cost(self._rank)
+            work > self.dense_cost or work > self._low_rank_cost(30) and work > self._low_rank_cost(self._rank)
         )
 
     @cached_property

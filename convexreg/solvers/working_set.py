@@ -11,6 +11,7 @@ from math import inf, log10
 import numpy as np
 
 from ..arrays import Array
+from ..linalg.jit import compiled
 from ..problem import Problem, Solution
 from .finish import PRECISION
 from .run import Run
@@ -44,6 +45,20 @@ def rebalanced(problem: Problem, beta: Array) -> Array:
             left = abs(missing) - (np.cumsum(room) - room)
             part[order] = np.where(left >= room, bound[order], part[order] + side * np.maximum(left, 0))
     return beta
+
+
+@compiled
+def _disagreement(above: Array, below: Array, starts: Array, levels: Array) -> float:
+    """Put each group's level midway between what its rows ask for, and return the widest such spread."""
+    violation = 0.0
+    for g in range(len(levels)):
+        least, most = -inf, inf
+        for i in range(starts[g], starts[g + 1]):
+            least, most = max(least, above[i]), min(most, below[i])
+        violation = max(violation, least - most)
+        if least > -inf or most < inf:
+            levels[g] = most if least == -inf else least if most == inf else (least + most) / 2
+    return violation
 
 
 class _Blocks:
@@ -81,13 +96,7 @@ class _Blocks:
         self.above = self.residual - self.upper
         self.below = self.residual - self.lower
         self.levels = np.zeros(len(self.starts) - 1)
-        self.violation = 0.0
-        for g, (a, z) in enumerate(pairwise(self.starts.tolist())):
-            if z > a:
-                least, most = float(self.above[a:z].max()), float(self.below[a:z].min())
-                ends = [end for end in (least, most) if abs(end) < inf] or [0.0]
-                self.levels[g] = sum(ends) / len(ends)
-                self.violation = max(self.violation, least - most)
+        self.violation = _disagreement(self.above, self.below, self.starts, self.levels)
 
     def _levels_by_row(self, starts: Array) -> Array:
         return self.levels if len(self.levels) == 1 else np.repeat(self.levels, np.diff(starts))
@@ -200,9 +209,7 @@ def _largest(values: Array, count: int) -> Array:
     return values.argpartition(-count)[-count:]
 
 
-def working_set(
-    problem: Problem, beta: Array, run: Run, give_up: Callable[[float], bool]
-) -> tuple[Solution, bool]:
+def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[float], bool]) -> tuple[Solution, bool]:
     """A point near the optimum from feasible multipliers, and whether it is near enough for the finish.
 
     ``give_up`` is told the work so far, and says whether another method would now be quicker.

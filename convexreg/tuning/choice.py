@@ -80,8 +80,7 @@ class Scored:
             if value not in (0, NATURAL_ENDS.get(_short(name))) and name not in self._differing(tied):
                 end, beyond = ("smallest", "smaller") if value == values[0] else ("largest", "larger")
                 sentences.append(
-                    f"The best {name}, {_shown(value)}, is the {end} on the grid: "
-                    f"a {beyond} one may be better."
+                    f"The best {name}, {_shown(value)}, is the {end} on the grid: a {beyond} one may be better."
                 )
         return sentences
 
@@ -92,9 +91,7 @@ class Scored:
             differing = self._differing(group)
             first = self.candidates[group[0]]
             what = " and ".join(f"{name} = {', '.join(self._settings(name, group))}" for name in differing)
-            shared = ", ".join(
-                f"{name} = {_shown(value)}" for name, value in first.items() if name not in differing
-            )
+            shared = ", ".join(f"{name} = {_shown(value)}" for name, value in first.items() if name not in differing)
             level = min(level_on_all_rows.get(place, np.inf) for place in group)
             sentences.append(
                 f"{what or 'Repeated candidates'} tie{f' at {shared}' * bool(shared)}: "
@@ -117,7 +114,5 @@ class Scored:
         level = max(outcome.binding_level for outcome in outcomes)
         if "C" not in map(_short, differing) or np.isinf(level):
             return "the scores are the same in every fold"
-        on_all_rows = (
-            f"{level_on_all_rows:.3g} on all the rows, nor above " if level_on_all_rows < np.inf else ""
-        )
+        on_all_rows = f"{level_on_all_rows:.3g} on all the rows, nor above " if level_on_all_rows < np.inf else ""
         return f"C does not bind above {on_all_rows}{level:.3g} in any fold"

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from time import perf_counter
 from typing import Any
@@ -16,15 +16,12 @@ from ..arrays import Array
 from ..estimators.robust import Quantile
 from ..estimators.svr import SVR
 from ..fitting.records import Fit
-from ..inspection.refits import binding_level, is_plain_box, suits_stored
-from ..problem import Solution
+from ..inspection.refits import binding_level, is_plain_box, suits_sweep
+from ..inspection.sweeps import Sweep
 from ..threads import own_threads
 from .families import prefix_of
-from .folds import Fold, Part, Shared, within_cache
+from .folds import Fold, Part, Shared
 from .scoring import SINGLE, Metric
-
-ROWS_PER_FIT = 1000  # storing the kernel matrix costs about one general fit for every so many rows
-MAX_STORED_ROWS = 5000  # beyond this, a block of all rows is too large for SMO to be quick
 
 
 @dataclass
@@ -47,7 +44,6 @@ class Rules:
     metrics: dict[str, Metric]
     train_score: bool
     raises: bool
-    n_fits: int
     config: dict[str, Any]  # scikit-learn's, which a worker does not inherit
 
 
@@ -105,53 +101,39 @@ class _Task:
             fold.prepare(models[first])
         if self.outcomes[first].fit_error:
             return
-        starts = self.fit_stored(models) if self.suits_stored(list(models.values())) else {}
-        self.fit_in_turn({p: model for p, model in models.items() if not self.outcomes[p].scores}, starts)
+        if self.suits_sweep(list(models.values())):
+            self.sweep(models)
+        self.fit_in_turn({place: model for place, model in models.items() if not self.outcomes[place].scores})
 
-    def suits_stored(self, models: list[Any]) -> bool:
+    def suits_sweep(self, models: list[Any]) -> bool:
         training, model = self.fold.training, models[0]
         if not isinstance(model, SVR | Quantile) or model.constraints or not model._runs_freely:
             return False
-        affordable_rows = min(MAX_STORED_ROWS, ROWS_PER_FIT * len(models))
-        if training.n_rows > affordable_rows or not within_cache(training.n_rows, model):
+        if not suits_sweep(training) or any(map(self.needs_model, models)):
             return False
-        plain = all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
-        return plain and suits_stored(training, self.rules.n_fits)
+        return all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
 
-    def fit_stored(self, models: dict[int, Any]) -> dict[int, Solution]:
-        """Fit in one batch and score what is certified, or give starts if a scorer needs whole models."""
-        from ..inspection.stored import Stored  # imports Numba
+    def sweep(self, models: dict[int, Any]) -> None:
+        """Solve the members' problems directly, and score those that are certified from one pass over the kernel."""
+        training, first = self.fold.training, next(iter(models.values()))
+        sweep, fits = Sweep(training, first._objective(training), first._structured()._run()), {}
+        for place, model in models.items():
+            objective, solved = model._objective(training), None
+            with self.fitting(place):
+                solved = sweep.fit(objective)
+            if solved is not None and solved.point.beta.any():  # the estimator has a warning for a constant model
+                fits[place] = solved
+                self.outcomes[place].binding_level = binding_level(solved.point.beta, sweep.weight, objective)
+        predict = cache(lambda part: np.ascontiguousarray(sweep.predictor([*fits.values()])(part.arrays[0]).T))
+        for k, place in enumerate(fits):
+            self.score_predictions(place, lambda part, k=k: predict(part)[k])
 
-        training, began = self.fold.training, perf_counter()
-        stored = Stored(training, self.family.model.tol)
-        wanted = {place: model._objective(training) for place, model in models.items()}
-        places = [place for place, objective in wanted.items() if stored.resolves(objective)]
-        if not places:
-            return {}
-        objectives = [wanted[place] for place in places]
-        batch = stored.sweep(objectives)
-        predictor, certified = stored.predictor(batch), batch.ok.nonzero()[0].tolist()
-        seconds = (perf_counter() - began) / len(places)
-        for place in places:
-            self.outcomes[place].fit_time += seconds
-        if any(map(self.needs_model, models.values())):
-            return {places[k]: stored.solution(batch, k) for k in certified}
-        predict = cache(lambda part: np.ascontiguousarray(predictor(part.arrays[0]).T))
-        for k in certified:
-            self.outcomes[places[k]].binding_level = binding_level(
-                batch.beta[k], stored.weight, objectives[k]
-            )
-            self.score_predictions(places[k], lambda part, k=k: predict(part)[k])
-        return {}
-
-    def fit_in_turn(self, models: dict[int, Any], starts: dict[int, Solution]) -> None:
-        """Each fit starts from the one before it, unless ``starts`` has a better point."""
+    def fit_in_turn(self, models: dict[int, Any]) -> None:
+        """Each fit starts from the one before it."""
         result: Fit | None = None
         training = self.fold.training
         for place, model in models.items():
             outcome = self.outcomes[place]
-            if result is not None and place in starts:
-                result = replace(result, point=starts[place], objective=model._objective(training))
             with self.fitting(place):
                 result = model._refit(training, result)
             if outcome.fit_error or result is None:
@@ -168,9 +150,7 @@ class _Task:
         return several_curves or any(metric.needs_model for metric in self.rules.metrics.values())
 
     def score_model(self, place: int, estimator: Any) -> None:
-        self.score(
-            place, lambda metric, part: metric.of_model(estimator, part.X, part.y, part.score_parameters)
-        )
+        self.score(place, lambda metric, part: metric.of_model(estimator, part.X, part.y, part.score_parameters))
 
     def score_predictions(self, place: int, predict: Callable[..., Array]) -> None:
         def value(metric: Metric, part: Part) -> Any:
@@ -190,20 +170,13 @@ class _Task:
                 except Exception as exception:
                     outcome.score_error = self.describe(exception)
                 else:
-                    scores.update(
-                        _numbers(found if isinstance(found, dict) and name == SINGLE else {name: found})
-                    )
+                    scores.update(_numbers(found if isinstance(found, dict) and name == SINGLE else {name: found}))
             if side == "test":
                 outcome.score_time = perf_counter() - began
 
 
 def _numbers(scores: dict[str, Any]) -> dict[str, float]:
     for name, value in scores.items():
-        if not isinstance(value, float) and (
-            np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiub"
-        ):
+        if not isinstance(value, float) and (np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiub"):
             raise ValueError(f"scoring must return a number; got {value!r} for {name!r}.")
-    return {
-        name: value if isinstance(value, float) else np.asarray(value).item()
-        for name, value in scores.items()
-    }
+    return {name: value if isinstance(value, float) else np.asarray(value).item() for name, value in scores.items()}

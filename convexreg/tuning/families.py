@@ -74,6 +74,4 @@ def _identity(value: Any) -> Any:
 def _fitting_order(parameters: dict[str, Any]) -> list[float]:
     """C and alpha vary fastest, so that a C that has stopped binding is followed by the larger ones."""
     names = [name for name in reversed(OBJECTIVE_PARAMETERS) if name in parameters]
-    return [
-        FLEXIBILITY.get(name, 1) * parameters[name] if is_number(parameters[name]) else 0 for name in names
-    ]
+    return [FLEXIBILITY.get(name, 1) * parameters[name] if is_number(parameters[name]) else 0 for name in names]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, training_data
@@ -28,20 +28,22 @@ class Inputs:
     def at(self, parameters: dict[str, Any], rows: Array) -> dict[str, Any]:
         """The parameters, with those that have an entry for each row cut down to ``rows``."""
         return {
-            name: _safe_indexing(value, rows) if _length(value) == _length(self.X) else value
+            name: _take(value, rows) if _length(value) == _length(self.X) else value
             for name, value in parameters.items()
         }
+
+
+def _take(values: Any, rows: Array) -> Any:
+    """Rows by position, in the user's own kind of container."""
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows]
+    return getattr(values, "iloc", values if hasattr(values, "shape") else np.asarray(values))[rows]
 
 
 def _length(value: Any) -> int | None:
     if isinstance(value, list | tuple):
         return len(value)
     return next(iter(getattr(value, "shape", ())), None)
-
-
-def within_cache(n_rows: int, model: Any) -> bool:
-    """Whether the model's ``cache_size`` allows a whole kernel matrix of this many rows."""
-    return bool(8 * n_rows**2 <= 1e6 * model.cache_size)
 
 
 class Shared:
@@ -84,7 +86,7 @@ class Shared:
             return None
         if isinstance(model.kernel, str) and model.gamma == "scale":  # each fold has its own γ
             return None
-        if not within_cache(len(data.y), model) or not model._kernel(data).semidefinite:
+        if 8 * len(data.y) ** 2 > 1e6 * model.cache_size or not model._kernel(data).semidefinite:
             return None
         return model._structured()._training(data)
 
@@ -99,17 +101,17 @@ class Part:
     @cached_property
     def X(self) -> Any:
         """The user's X. A precomputed kernel keeps the columns of the training rows."""
-        X = _safe_indexing(self.fold.inputs.X, self.rows)
+        X = _take(self.fold.inputs.X, self.rows)
         if not get_tags(self.fold.family.estimator).input_tags.pairwise:
             return X
         if np.ndim(X) != 2 or np.shape(X)[1] != _length(self.fold.inputs.X):
             raise ValueError("A precomputed kernel must be a square matrix of all the rows.")
-        return _safe_indexing(X, self.fold.train.rows, axis=1)
+        return getattr(X, "iloc", X if hasattr(X, "shape") else np.asarray(X))[:, self.fold.train.rows]
 
     @cached_property
     def y(self) -> Any:
         """The user's y."""
-        return None if self.fold.inputs.y is None else _safe_indexing(self.fold.inputs.y, self.rows)
+        return None if self.fold.inputs.y is None else _take(self.fold.inputs.y, self.rows)
 
     @cached_property
     def arrays(self) -> tuple[Matrix, Array]:
@@ -118,9 +120,7 @@ class Part:
         if whole is not None:
             return whole.X[self.rows], whole.y[self.rows]
         X = self.X
-        for _, step in (
-            head.steps if head else []
-        ):  # Pipeline.transform refuses a last step that keeps no state
+        for _, step in head.steps if head else []:  # Pipeline.transform refuses a last step that keeps no state
             X = X if step in (None, "passthrough") else step.transform(X)
         data = training_data(as_matrix(X, allow_1d=self.fold.family.model.basis is not None), self.y)
         return data.X, data.y
@@ -175,6 +175,4 @@ class Fold:
         model._adopt(self.data, result)
         if type(self.family.estimator) is not Pipeline:
             return model
-        return Pipeline(
-            [*(self.head.steps if self.head else []), (self.family.estimator.steps[-1][0], model)]
-        )
+        return Pipeline([*(self.head.steps if self.head else []), (self.family.estimator.steps[-1][0], model)])

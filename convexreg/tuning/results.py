@@ -19,9 +19,7 @@ MAX_REPORTED = 10  # different errors in one message
 
 def report_failures(candidates: list[dict[str, Any]], outcomes: Outcomes, error_score: Any) -> None:
     """Warn of the fits and scores that failed, naming their candidates. Raise if every fit did."""
-    pairs = [
-        (candidate, outcome) for candidate, row in zip(candidates, outcomes, strict=True) for outcome in row
-    ]
+    pairs = [(candidate, outcome) for candidate, row in zip(candidates, outcomes, strict=True) for outcome in row]
     unfitted = [(candidate, outcome.fit_error) for candidate, outcome in pairs if outcome.fit_error]
     unscored = [(candidate, outcome.score_error) for candidate, outcome in pairs if outcome.score_error]
     advice = f"Their scores are set to {error_score}; error_score='raise' shows the traceback."
@@ -64,9 +62,7 @@ def cv_results(
     results["params"] = candidates
     for metric in metrics:
         for side in sides:
-            scores = np.array(
-                [[o.scores.get(side, {}).get(metric, missing) for o in row] for row in outcomes], float
-            )
+            scores = np.array([[o.scores.get(side, {}).get(metric, missing) for o in row] for row in outcomes], float)
             scores = scores[first_equals(scores)]
             results |= {f"split{k}_{side}_{metric}": column for k, column in enumerate(scores.T)}
             results |= _moments(f"{side}_{metric}", scores)

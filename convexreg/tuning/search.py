@@ -27,9 +27,7 @@ from .results import Outcomes, cv_results, report_failures
 from .scoring import SINGLE, is_several, metrics_of
 
 ONE_STANDARD_ERROR = "1se"
-THREAD_ROWS = (
-    250  # training rows below which a fit is mostly Python, and threads only get in each other's way
-)
+THREAD_ROWS = 250  # training rows below which a fit is mostly Python, and threads only get in each other's way
 THREAD_WORK = 20_000  # rows over all fits, below which starting the threads takes longer than the search
 
 
@@ -85,8 +83,7 @@ class GridSearch(GridSearchCV):
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates or not splits:
             raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
-        n_fits = len(candidates) * len(splits)
-        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", n_fits, get_config())
+        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", get_config())
         outcomes = self._evaluate(candidates, inputs, splits, rules)
         report_failures(candidates, outcomes, self.error_score)
 
@@ -112,9 +109,7 @@ class GridSearch(GridSearchCV):
         else:
             for_fit = {name: value for name, value in params.items() if name != "groups"}
             for_split = {"groups": params.get("groups")}
-            for_score = (
-                {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
-            )
+            for_score = {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
         splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator)).split(X, y, **for_split)
         inputs = Inputs(X, y, dict(for_fit), dict(for_score))
         return inputs, [(_positions(train), _positions(test)) for train, test in splits]
@@ -134,10 +129,11 @@ class GridSearch(GridSearchCV):
                 for train, test in splits:
                     yield delayed(evaluate)(shared, train, test, rules)
 
-        n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), rules.n_fits)
+        n_fits = len(candidates) * len(splits)
+        n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
         parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator")
         outcomes: list[list[Outcome]] = [[] for _ in candidates]
-        progress = tqdm(total=rules.n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose)
+        progress = tqdm(total=n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose)
         with own_threads, progress as bar:  # threadpoolctl may not let a worker thread limit BLAS
             for found in parallel(tasks()):
                 for place, outcome in found.items():
