@@ -136,21 +136,21 @@ def from_gap(
     return Certificate(float(primal), float(primal - gap), *relative, float(floor / size), tol, note)
 
 
-def certify(problem: Problem, point: Solution, tol: float, constant: float = 0.0) -> Certificate:
-    """Bound the distance of a point's objective, plus ``constant``, from the optimum.
+def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
+    """Bound the distance of a point's objective from the optimum.
 
     The gap is summed as terms that are each nonnegative, so it does not cancel:
     Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ] + ½‖Pθ + c − Aᵀβ‖²/P.
     """
-    certificate = _certify(problem, point, tol, constant)
+    certificate = _certify(problem, point, tol)
     if problem.gram is not None and certificate.floor > tol:
         # An updated Kβ repeats the rounding errors that the finish has adapted to. A fresh one does not.
         problem.kernel_part(point.beta, afresh=True)
-        return _certify(problem, point, tol, constant)
+        return _certify(problem, replace(point), tol)
     return certificate
 
 
-def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> Certificate:
+def _certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     beta, theta, residual = point.beta, point.theta, problem.residual(point)
     lo, hi, epsilon, q, hard = problem.lo, problem.hi, problem.epsilon, problem.q, problem.is_constraint
     noise = SAFETY * problem.rounding(point)
@@ -162,23 +162,26 @@ def _certify(problem: Problem, point: Solution, tol: float, constant: float) -> 
         slope[hard] = 0.0
     loss = slope * residual - conjugate(slope, epsilon, q)
     mismatch = np.abs(loss + conjugate(beta, epsilon, q) - beta * residual).sum()
+    size = np.abs(beta)
 
-    penalty = 0.5 * (problem.ridge.dot(theta**2) + np.sum(beta * problem.kernel_part(beta)))
+    penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(problem.kernel_part(beta)) if problem.gram else 0.0))
     total_loss = loss.sum()
-    primal = constant + penalty + problem.cost.dot(theta) + total_loss
+    primal = penalty + problem.cost.dot(theta) + total_loss
 
     # Rounding moves a row's term only if the row lies on a kink of its loss.
     on_kink = (np.abs(np.abs(residual) - epsilon) <= noise).nonzero()[0]
-    width = (hi[on_kink] - lo[on_kink])[q[on_kink] == 0]
-    total_beta, scale = np.abs(beta).sum(), problem.multiplier_scale(beta)
-    floor = noise * (width[np.isfinite(width)].sum() + np.abs(beta[on_kink]).sum()) + SAFETY * EPS * total_loss
-    natural_size = max(total_beta, scale * len(beta), width[np.isfinite(width)].sum()) * problem.spread
+    widths = hi[on_kink] - lo[on_kink]
+    if problem.has_squares or problem.has_constraints:
+        widths = widths[np.isfinite(widths) & (q[on_kink] == 0)]
+    width, total_beta, scale = widths.sum(), size.sum(), problem.multiplier_scale(beta)
+    floor = noise * (width + size[on_kink].sum()) + SAFETY * EPS * total_loss
+    natural_size = max(scale * len(beta), width) * problem.spread
     if problem.has_squares:
         floor += noise**2 * (1 / q[q > 0]).sum()
         natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
 
     stationarity, unbalanced = _stationarity(problem, point, max(total_beta, scale) + SAFETY * floor / problem.spread)
-    outside = max((beta - hi).max(), (lo - beta).max(), 0.0) / scale
+    outside = np.maximum(beta - hi, lo - beta).max(initial=0.0) / scale
     return from_gap(
         primal,
         mismatch + stationarity,
@@ -203,6 +206,8 @@ def _stationarity(problem: Problem, point: Solution, total_beta: float) -> tuple
         terms = terms + problem.column_size * problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
     relative = imbalance / np.maximum(terms, TINY)
     first_order: Array = imbalance * np.abs(point.theta)
+    if len(ridge) == 1 and not ridge[0]:  # a kernel model's one intercept
+        return float(first_order[0]), float(relative[0])
     exact = 0.5 * imbalance**2 / np.where(ridge > 0, ridge, 1.0)
     equality = (ridge == 0) | ((relative <= SAFETY**2 * EPS) & (first_order < exact))
     return float(np.where(equality, first_order, exact).sum()), float(relative[equality].max(initial=0.0))

@@ -52,8 +52,7 @@ def _text_row(row: Sequence[str], widths: Sequence[int]) -> str:
 
 def _html_row(row: Sequence[str], tag: str) -> str:
     cells = [
-        f'<{tag} style="text-align:{"right" if k else "left"}">{_html_text(text)}</{tag}>'
-        for k, text in enumerate(row)
+        f'<{tag} style="text-align:{"right" if k else "left"}">{_html_text(text)}</{tag}>' for k, text in enumerate(row)
     ]
     return f"<tr>{''.join(cells)}</tr>"
 

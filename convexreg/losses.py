@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import TINY, Array
+from .arrays import Array
+
+NO_CURVATURE = 1e-150  # stands in for q = 0: any residual over it is beyond every bound, and none overflows
 
 
 def best_multiplier(residual: Array, lo: Any, hi: Any, epsilon: Any, q: Any) -> Array:
     """The u that attains the maximum in the loss: its slope at the residual."""
     beyond_tube = residual - np.minimum(np.maximum(residual, -epsilon), epsilon)
-    with np.errstate(over="ignore"):
-        return np.minimum(np.maximum(beyond_tube / np.maximum(q, TINY), lo), hi)
+    return np.minimum(np.maximum(beyond_tube / np.maximum(q, NO_CURVATURE), lo), hi)
 
 
 def conjugate(multiplier: Array, epsilon: Any, q: Any) -> Array:

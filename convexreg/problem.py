@@ -9,9 +9,11 @@ A kernel model has A = 1 and θ = b. A linear model has no K, and θ = (w, b). A
 row, whose box is infinite: (−∞, 0] asks for rᵢ ≥ 0, and the whole line for rᵢ = 0.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from .linalg.gram import Gram, IndexedGram
 from .linalg.products import times, transposed_times
 from .losses import best_multiplier
 
+Result = TypeVar("Result")
+
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
 FREE_OF_BOX = ("spread", "column_size", "mean_diagonal", "has_squares", "is_constraint", "has_constraints", "groups")
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
@@ -29,10 +33,30 @@ WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker
 
 @dataclass(frozen=True)
 class Solution:
-    """A primal–dual point: a multiplier β for each row, and the coefficients θ of the columns of A."""
+    """A primal–dual point: a multiplier β for each row, and the coefficients θ of the columns of A.
+
+    Its arrays are not written to once it is made.
+    """
 
     beta: Array
     theta: Array
+
+
+def _once_per_point(method: Callable[[Any, Solution], Result]) -> Callable[[Any, Solution], Result]:
+    """The finish and the certificate ask the same questions of one point, and each answer is a pass over the data."""
+    name = method.__name__
+
+    @wraps(method)
+    def answer(problem: Any, point: Solution) -> Result:
+        known = problem._at_last_point
+        if known.get("point") is not point:
+            known.clear()
+            known["point"] = point
+        if name not in known:
+            known[name] = method(problem, point)
+        return known[name]
+
+    return answer
 
 
 @dataclass(frozen=True)
@@ -49,7 +73,7 @@ class Problem:
     epsilon: Array
     q: Array
     _last_product: list[Array] = field(default_factory=list, init=False, repr=False, compare=False)
-    _last_residual: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows alone."""
@@ -68,7 +92,7 @@ class Problem:
     def with_rows(self, A: Matrix, y: Array, lo: Array, hi: Array) -> "Problem":
         """The problem with further rows that have no tube and no square, such as constraints."""
         added = {"y": y, "lo": lo, "hi": hi, "epsilon": np.zeros(len(y)), "q": np.zeros(len(y))}
-        numbers = {name: np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS}
+        numbers: dict[str, Any] = {name: np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS}
         return replace(self, A=stack_rows([self.A, A]), **numbers)
 
     def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
@@ -102,16 +126,13 @@ class Problem:
         self.remember(beta, product)
         return product
 
+    @_once_per_point
     def residual(self, point: Solution) -> Array:
         """r = y − Kβ − Aθ."""
-        if self.gram is not None:
-            return self.y - self.A.dot(point.theta) - self.kernel_part(point.beta)
-        key = point.theta.tobytes()
-        if key not in self._last_residual:  # the finish and the certificate ask for the same pass over A
-            self._last_residual.clear()
-            self._last_residual[key] = self.y - times(self.A, point.theta)
-        return self._last_residual[key]
+        residual = self.y - times(self.A, point.theta)
+        return residual if self.gram is None else residual - self.kernel_part(point.beta)
 
+    @_once_per_point
     def imbalance(self, point: Solution) -> Array:
         """Pθ + c − Aᵀβ, which is zero at the optimum."""
         return self.ridge * point.theta + self.cost - transposed_times(self.A, point.beta)
@@ -151,6 +172,7 @@ class Problem:
         reach = reach[reach < 1e280]
         return float(reach.sum() / len(reach)) if len(reach) else self.spread
 
+    @_once_per_point
     def rounding(self, point: Solution) -> float:
         """The typical error of a residual that is computed in float64."""
         size = self.spread + self.column_size.dot(np.abs(point.theta))

@@ -24,8 +24,8 @@ WORTH_THREADS = 3e7  # floating-point operations; below this, waking a thread co
 
 
 @cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -35,19 +35,25 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 class _Hold:
-    """Holds BLAS to one thread from the first entry, in any thread, to the last exit."""
+    """Holds BLAS to one thread, and counts the threads that are fitting.
+
+    threadpoolctl lets only the thread that set a limit lift it. So one thread at a time, the ``owner``, sets the
+    limit on its way in and lifts it on its way out, and the next thread to enter takes over.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.depth: dict[int, int] = {}
+        self.owner: int | None = None
+        self.limit: Any = None
         self.before: list[int] = []
 
     def __enter__(self) -> None:
         me = threading.get_ident()
         with self.lock:
-            if not self.depth:
-                self.before = [library.get_num_threads() for library in _libraries()]
-                self.set_blas(held=True)
+            if self.owner is None:
+                self.before = [library.get_num_threads() for library in _blas().lib_controllers]
+                self.owner, self.limit = me, _blas().limit(limits=1).__enter__()
             self.depth[me] = self.depth.get(me, 0) + 1
 
     def __exit__(self, *exception: object) -> None:
@@ -56,12 +62,18 @@ class _Hold:
             self.depth[me] -= 1
             if not self.depth[me]:
                 del self.depth[me]
-            if not self.depth:
-                self.set_blas(held=False)
+                if self.owner == me:
+                    self.owner = None
+                    self.limit.__exit__(None, None, None)
 
     def set_blas(self, held: bool) -> None:
-        for library, count in zip(_libraries(), self.before, strict=True):
+        for library, count in zip(_blas().lib_controllers, self.before, strict=True):
             library.set_num_threads(1 if held else count)
+
+    @property
+    def mine_alone(self) -> bool:
+        """Whether this thread owns the limit, and no other is fitting."""
+        return self.owner == threading.get_ident() and len(self.depth) == 1
 
     def share(self) -> int:
         """The threads that one of the present holders may use."""
@@ -74,7 +86,7 @@ own_threads = _Hold()
 @contextmanager
 def blas_threads(flops: float) -> Iterator[None]:
     """Hand the cores back to BLAS for one large call, unless another fit is using them."""
-    lend = flops > 20 * WORTH_THREADS and len(own_threads.depth) == 1  # its idle threads spin for a while
+    lend = flops > 20 * WORTH_THREADS and own_threads.mine_alone  # its idle threads spin for a while
     if lend:
         own_threads.set_blas(held=False)
     try:

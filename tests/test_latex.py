@@ -48,9 +48,7 @@ def assert_complete(formulation):
     table = rows(formulation)
     assert [shown(row[3]) for row in table if len(row) > 2] == [f"({n})" for n in formulation.constraints]
     formulas = " ".join(row[1] for row in table)
-    formulas = re.sub(
-        r"\\[lr]([Vv]ert)", r"\\\1", re.sub(r"\\([lg])e\b", r"\\\1eq", formulas)
-    )  # its spelling
+    formulas = re.sub(r"\\[lr]([Vv]ert)", r"\\\1", re.sub(r"\\([lg])e\b", r"\\\1eq", formulas))  # its spelling
     MathTextParser("path").parse(f"${formulas}$")
 
 

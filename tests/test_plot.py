@@ -292,7 +292,7 @@ def small_search():
         (lambda: cr.plot.tube(cr.Ridge().fit(X, y)), TypeError, "an SVR or a NuSVR; got Ridge"),
         (lambda: cr.plot.tube(make_pipeline(cr.SVR())), TypeError, r"pipeline\[-1\]"),
         (lambda: cr.plot.fit(small_search()), TypeError, "best_estimator_"),
-        (lambda: cr.plot.tube(cr.SVR()), NotFittedError, "Call fit first"),
+        (lambda: cr.plot.tube(cr.SVR()), NotFittedError, "not fitted yet"),
         (lambda: cr.plot.fit(cr.Ridge().fit(X, y).remove_data()), ValueError, "needs the training rows"),
         (lambda: cr.plot.fit(cr.Ridge().fit(WIDE, y)), ValueError, "one input, and this model has 3"),
         (lambda: cr.plot.fit(cr.Ridge().fit(X, y), "left"), TypeError, "one matplotlib Axes"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, squared_norms
+from ..arrays import EPS, Array, squared_norms
 from ..certificate import Certificate
 from ..design import FeatureDesign
 from ..features import Features
@@ -63,7 +63,9 @@ def _on_all_columns(training: Training, objective: Objective, run: Run, warm: Fi
         gram, np.zeros((d, 0)), none, none, columns @ target, -unbounded, unbounded, l1 / size, ridge / size**2
     )
     solved = solve(problem, run, run.starts_with_osqp(training.n_rows, d), warm.point if warm else None)
-    v = squares.with_intercept(solved.point.beta / size)
+    beta = solved.point.beta
+    entered = np.abs(beta) > 100 * EPS * problem.epsilon  # at the very α where a column enters, the rest is rounding
+    v = squares.with_intercept(beta * entered / size)
     certificate = certify_lasso(squares, v, l1, ridge, run.tol).rescaled(objective.C)
     return replace(_fit(training, objective, v, 0 * v, certificate, solved.solver, run), point=solved.point)
 

@@ -163,8 +163,7 @@ class Printer:
         # a − b reads better than −b + a
         start = next((k for k, (sign, _) in enumerate(terms) if sign > 0), 0)
         pieces = [
-            f"{'+' if sign > 0 else '-'} {term.at_least(Binding.OPEN)}"
-            for sign, term in terms[start:] + terms[:start]
+            f"{'+' if sign > 0 else '-'} {term.at_least(Binding.OPEN)}" for sign, term in terms[start:] + terms[:start]
         ]
         return Formula(" ".join(pieces).removeprefix("+ "), Binding.SUM)
 
@@ -187,11 +186,7 @@ class Printer:
     def _power(self, expression: Any, index: str) -> Formula:
         base = self(expression.args[0], index)
         exponent = self(expression.p).latex
-        return (
-            Formula(rf"\sqrt{{{base.latex}}}", Binding.POWER)
-            if exponent == "0.5"
-            else _raised(base, exponent)
-        )
+        return Formula(rf"\sqrt{{{base.latex}}}", Binding.POWER) if exponent == "0.5" else _raised(base, exponent)
 
     def _abs(self, expression: Any, index: str) -> Formula:
         return Formula(_fenced(r"\lvert", self(expression.args[0], index).latex, r"\rvert"))

@@ -24,10 +24,7 @@ def problem_latex(problem: Any, constraints: dict[str, Any]) -> str:
     lines = _block(sense, [printer(problem.objective.expr).latex])
     lines += _block(
         "subject to",
-        [
-            f"{_relation(printer, constraint)} && {text(f'({name})')}"
-            for name, constraint in constraints.items()
-        ],
+        [f"{_relation(printer, constraint)} && {text(f'({name})')}" for name, constraint in constraints.items()],
     )
     lines += _block("over", _wrapped(symbols.variables.values()))
     given = _wrapped(symbols.sizes.values()) + _wrapped(symbols.values.values())

@@ -12,10 +12,12 @@ from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
 from ..fitting.restore import restored
 from ..solvers.run import Run
+from ..threads import map_threads, own_threads
 from .leverage import closed_form
 from .refits import is_plain_box, restricted, suits_sweep
 from .sweeps import LeavingOut, Sweep
 
+THREAD_ROWS = 350
 Refit = Callable[[Training, Fit | None], Fit]  # (rows, start) -> the model's fit to them
 
 
@@ -91,9 +93,14 @@ def _by_sweep(training: Training, fit: Fit, left: _LeftOut) -> None:
     if not suits_sweep(training) or fit.point is None:
         return
     leaving = LeavingOut(Sweep(training, fit.objective, Run("structured", fit.certificate.tol)), fit.point)
-    for row in left.pending.nonzero()[0].tolist():
-        if (solved := leaving.without(row)) is not None:
-            left.record(row, np.asarray(solved.residual))
+
+    def refit(row: int) -> None:
+        with own_threads:  # counts this thread in, so that the products inside take no threads of their own
+            if (solved := leaving.without(row)) is not None:
+                left.record(row, np.asarray(solved.residual))
+
+    # Small problems spend their time in Python, where a second thread only waits.
+    map_threads(refit, left.pending.nonzero()[0].tolist(), np.inf if len(leaving.near) > THREAD_ROWS else 0)
 
 
 def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:

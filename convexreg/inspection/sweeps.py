@@ -20,10 +20,13 @@ from ..linalg.gram import StoredGram
 from ..losses import Objective
 from ..problem import FEW_ROWS, Problem, Solution
 from ..solvers.choice import Solved, solve
+from ..solvers.finish import finish
+from ..solvers.kkt import KernelFactor
 from ..solvers.run import Run
+from ..solvers.structured import structured_starts
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
-NEAR_ROWS = 150  # solved first, besides the free ones
+NEAR_ROWS = 140  # solved first, besides the free ones
 EXACT_GAP = 1e-12  # a start this good has every row on its right side
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
@@ -78,7 +81,7 @@ class Sweep:
 
     def solve(self, problem: Problem, start: Solution | None) -> Solved | None:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            solved = solve(problem, replace(self.run), False, start)
+            solved = solve(problem, Run("structured", self.run.tol, shrinking=self.run.shrinking), False, start)
         return solved if solved.certificate.ok else None
 
     def _remember(self, solved: Solved, lo: float, hi: float, epsilon: float) -> None:
@@ -131,14 +134,22 @@ class LeavingOut:
         self.columns = problem.gram.block(np.arange(len(residual)), self.near)
         self.part = replace(problem.holding(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
         self.part_product = self.part.kernel_part(whole.beta[self.near])
+        self.factor = None  # of the free rows: each finish then only borders it
+        if len(free := (lower == upper)[self.near].nonzero()[0]):
+            stiffness = problem.spread / problem.multiplier_scale(whole.beta)
+            self.factor = KernelFactor(self.part, free, np.zeros(len(free)), stiffness)
+            self.factor.prepare(np.arange(len(self.near)))
 
     def without(self, row: int) -> Solved | None:
         """The optimum without the row, if it is certified."""
         problem = _closed(self.sweep.problem, np.arange(len(self.product)) == row)
-        problem.remember(self.whole.beta, self.product)
         start = self._start(row)
-        lower, upper = problem.edges(start.beta)
-        if (lower == upper).any():  # or else the intercept has a range, of which the solver takes the middle
+        assert problem.gram is not None
+        moved = (start.beta - self.whole.beta)[self.near]
+        moved[self.near == row] = 0.0
+        own = problem.gram.product(np.array([row]), self.whole.beta[[row]])
+        problem.remember(start.beta, self.product + self.columns @ moved - own)
+        if np.equal(*problem.edges(start.beta)).any():  # or else the solver takes the middle of the intercept's range
             certificate = certify(problem, start, self.sweep.run.tol)
             if certificate.ok and certificate.gap <= EXACT_GAP:
                 return Solved(start, certificate, "structured", problem.residual(start))
@@ -149,12 +160,13 @@ class LeavingOut:
         if row not in self.near:  # it was among the held rows
             part = replace(part, y=part.y + beta[row] * self.columns[row], cost=part.cost + beta[row])
         part.remember(beta[self.near], self.part_product)
-        solved = self.sweep.solve(part, Solution(beta[self.near], self.whole.theta))
-        if solved is None:
-            return self.whole
         beta[row] = 0.0
-        beta[self.near] = solved.point.beta
-        return Solution(beta, solved.point.theta)
+        run = replace(self.sweep.run)
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            start = next(structured_starts(part, run, Solution(beta[self.near], self.whole.theta)))
+            point = finish(part, start, factor=self.factor)
+        beta[self.near] = point.beta
+        return Solution(beta, point.theta)
 
 
 def _closed(problem: Problem, rows: Array) -> Problem:

@@ -24,7 +24,8 @@ def kernel_sum(kernel: Kernel, X: Matrix, Z: Matrix, weights: Array, compiled: b
     """kernel.matrix(X, Z) @ weights, never holding more than a tile of the matrix."""
     if X.shape[0] * Z.shape[0] <= SMALL or X.shape[0] == 1:
         return kernel.matrix(X, Z) @ weights
-    if not (compiled and X.shape[0] > 32 and is_narrow_rbf(kernel, X) and isinstance(Z, np.ndarray)):
+    few_sums = weights.size <= 4 * len(weights)  # the compiled loop computes the values again for each
+    if not (compiled and few_sums and X.shape[0] > 32 and is_narrow_rbf(kernel, X) and isinstance(Z, np.ndarray)):
         return Tiled.of(kernel, X, Z).times(weights)
     points, centres, rate = padded(X), padded(Z), base_two_rate(kernel)
     if weights.ndim == 1:

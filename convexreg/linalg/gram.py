@@ -56,6 +56,8 @@ class StoredGram(Gram):
             return out
         from .loops import gather_block
 
+        if rows is columns and len(rows) == len(self.values) and (rows[1:] > rows[:-1]).all():
+            return self.values.astype(np.float32)
         out = np.empty((len(rows), len(columns)), np.float32)
         parts = tiles(len(rows), len(columns), at_least=256)
         map_threads(lambda s: gather_block(self.values, rows[s], columns, out[s]), parts, 150 * out.size)

@@ -98,9 +98,7 @@ def _predictions(model: Any, X: Any, y: Any, plot: str) -> tuple[str, Array, Arr
     if (X is None) != (y is None):
         raise ValueError(f"cr.plot.{plot} needs both X and y, or neither for the training rows.")
     if X is None:
-        models.require_model(
-            model, plot, wanted="any regressor if X and y are given, or else a convexreg model"
-        )
+        models.require_model(model, plot, wanted="any regressor if X and y are given, or else a convexreg model")
         data = models.training_rows(model)
         residual = model._fitted.residual[models.counted(model)]
         values = data.y[:, None] - residual.reshape(len(data.y), -1)

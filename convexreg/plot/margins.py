@@ -52,9 +52,7 @@ def tube(model: Any, ax: Axes | None = None) -> Axes:
         ax.set(xlabel=f"predicted {target}", ylabel="residual (actual − predicted)")
 
     ax.plot(grid, middle, color=BLACK, linewidth=1.3, zorder=3, label="fit")
-    ax.fill_between(
-        grid, middle - epsilon, middle + epsilon, color=SKY, alpha=0.25, label=f"tube, ε = {epsilon:.3g}"
-    )
+    ax.fill_between(grid, middle - epsilon, middle + epsilon, color=SKY, alpha=0.25, label=f"tube, ε = {epsilon:.3g}")
     _slacks(ax, x, height, (table["xi_plus"] - table["xi_minus"]).to_numpy())
     _by_region(ax, x, height, table["region"])
     legend(ax)

@@ -51,8 +51,7 @@ def path(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         raise TypeError(f"cr.plot.path draws the table that model.path returns; got {type(table).__name__}.")
     if list(table.columns[: len(TOTALS)]) != TOTALS or table.iloc[:, len(TOTALS) :].empty:
         raise ValueError(
-            f"cr.plot.path needs a table from model.path, with the columns {shortlist(TOTALS)} and at least "
-            "one more."
+            f"cr.plot.path needs a table from model.path, with the columns {shortlist(TOTALS)} and at least one more."
         )
     entries = table.iloc[:, len(TOTALS) :].sort_index()
     values = entries.index.to_numpy(float)
@@ -83,9 +82,7 @@ def _lines(ax: Axes, values: Array, entries: pd.DataFrame) -> None:
     lines = np.stack(np.broadcast_arrays(values, heights), axis=-1)
     opacity = 0.6 * thinning(len(lines)) ** 2
     crowded = len(lines) > RASTER_ROWS
-    ax.add_collection(
-        LineCollection(list(lines), colors=BLUE, linewidths=0.8, alpha=opacity, rasterized=crowded)
-    )
+    ax.add_collection(LineCollection(list(lines), colors=BLUE, linewidths=0.8, alpha=opacity, rasterized=crowded))
     ax.autoscale_view()
 
 
@@ -188,9 +185,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def _two_parameters(
-    settings: dict[str, pd.Categorical], x: str | None, y: str | None
-) -> tuple[str, str | None]:
+def _two_parameters(settings: dict[str, pd.Categorical], x: str | None, y: str | None) -> tuple[str, str | None]:
     for name in (x, y):
         if name is not None and name not in settings:
             raise ValueError(f"The search has no parameter {name!r}. It has {shortlist(list(settings))}.")

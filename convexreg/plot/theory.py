@@ -17,9 +17,7 @@ from .style import BLACK, BLUE, GREY, VERMILION, axes, dots, legend, line_styles
 MOST_KERNEL_ROWS = 1_000  # more than the image has pixels; the eigenvalues of more would take seconds
 
 
-def losses(
-    ax: Axes | None = None, *, epsilon: float = 1.0, delta: float = 1.0, quantile: float = 0.8
-) -> Axes:
+def losses(ax: Axes | None = None, *, epsilon: float = 1.0, delta: float = 1.0, quantile: float = 0.8) -> Axes:
     """The squared, ε-insensitive, Huber and pinball losses, as functions of the residual.
 
     Examples

@@ -66,7 +66,7 @@ def _badness(solved: Solved) -> tuple[bool, float]:
 
 def _starts(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> Iterator[tuple[str, Solution]]:
     route = "osqp" if use_osqp else "structured"
-    if not problem.cost.any() and problem.epsilon.all() and (flat := _inside_tube(problem)):
+    if warm is None and not problem.cost.any() and problem.epsilon.all() and (flat := _inside_tube(problem)):
         yield route, flat
     if warm is not None and _finish_suits_warm_start(problem, use_osqp):
         inside = Solution(np.clip(warm.beta, problem.lo, problem.hi), warm.theta)

@@ -127,7 +127,7 @@ def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: floa
 
     def bound(gradient: Array) -> tuple[float, float]:
         shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
-        return np.abs(l1 * np.abs(w) - shrink * gradient * w).sum(), (1 - shrink) ** 2 * smooth
+        return float(np.abs(l1 * np.abs(w) - shrink * gradient * w).sum()), float((1 - shrink) ** 2 * smooth)
 
     mismatch, lost = bound(gradient)
     if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):

@@ -43,10 +43,19 @@ class _State:
         self.violation = max(self.worst_pull / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
 
 
-def finish(problem: Problem, start: Solution, precision: float = PRECISION, run: Run | None = None) -> Solution:
-    """Make a nearly optimal point exact. With ``run``, the rounds count as its iterations."""
+def finish(
+    problem: Problem,
+    start: Solution,
+    precision: float = PRECISION,
+    run: Run | None = None,
+    factor: KernelFactor | None = None,
+) -> Solution:
+    """Make a nearly optimal point exact.
+
+    With ``run``, the rounds count as its iterations. ``factor`` is one for the same K and much the same free rows.
+    """
     state = best = _State(problem, _dusted(problem, start), precision)
-    systems = _Systems(problem)
+    systems = _Systems(problem, factor)
     stalled, damping, slow = 0, 0.0, False
     milestone, since_milestone = state.violation, 0
     for _ in range(run.allowance(MAX_ROUNDS) if run else MAX_ROUNDS):
@@ -95,10 +104,14 @@ def _on_ends(beta: Array, floor: Array, ceiling: Array, scale: float) -> Array:
 
 
 def _dusted(problem: Problem, point: Solution) -> Solution:
-    beta = point.beta.copy()
-    rows = ((beta > problem.lo) & (beta < problem.hi) & (beta != 0)).nonzero()[0]
-    part = beta[rows]
-    beta[rows] = _on_ends(part, *_segment(problem, rows, part, part), problem.multiplier_scale(beta))
+    """The point without multipliers that only rounding keeps off a bound or zero."""
+    beta, scale = point.beta, problem.multiplier_scale(point.beta)
+    room = np.minimum(np.abs(beta), np.minimum(beta - problem.lo, problem.hi - beta))
+    rows = ((room > 0) & (room <= DUST * scale)).nonzero()[0]
+    if not len(rows):
+        return point
+    beta = beta.copy()
+    beta[rows] = _on_ends(beta[rows], *_segment(problem, rows, beta[rows], beta[rows]), scale)
     return Solution(beta, point.theta)
 
 
@@ -137,9 +150,9 @@ def _segment(problem: Problem, rows: Array, beta: Array, pull: Array) -> tuple[A
 class _Systems:
     """Builds each round's KKT system, from the last Cholesky factor where that is quicker."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, factor: KernelFactor | None) -> None:
         self.problem = problem
-        self.factor: KernelFactor | None = None
+        self.factor = factor
 
     def on(self, rows: Array, proximal: float, stiffness: float, afresh: bool) -> Solve:
         q = self.problem.q[rows]

@@ -130,6 +130,14 @@ class KernelFactor:
 
         return solve
 
+    def prepare(self, rows: Array) -> None:
+        """Work out the border for each of these rows, for when it joins or leaves."""
+        if len(rows):
+            columns = self.gram.block(rows, self.rows).T
+            leaving = np.isin(rows, self.rows)
+            columns[:, leaving] = self.rows[:, None] == rows[leaving]
+            self.half_columns.update(zip(rows.tolist(), self._half(columns).T, strict=True))
+
     def nearby_system(self, rows: Array, diagonal: Array) -> Solve | None:
         """The system on other sorted ``rows``, or None if factoring again is quicker.
 
@@ -137,18 +145,15 @@ class KernelFactor:
         """
         if len(self.rows) < WORTH_UPDATING:
             return None
-        kept = np.isin(rows, self.rows, assume_unique=True)
-        places = np.searchsorted(self.rows, rows[kept])
+        places = np.minimum(self.rows.searchsorted(rows), len(self.rows) - 1)
+        kept = self.rows[places] == rows
+        places = places[kept]
         joined, left = rows[~kept], np.delete(self.rows, places)
         changed = np.concatenate([joined, left]).tolist()
         missing = np.array([row for row in changed if row not in self.half_columns], dtype=int)
         if len(missing) > len(rows) / 5 or len(changed) > len(rows) / 3:
             return None
-        if len(missing):
-            columns = self.gram.block(missing, self.rows).T
-            leaving = np.isin(missing, left)
-            columns[:, leaving] = self.rows[:, None] == missing[leaving]
-            self.half_columns.update(zip(missing.tolist(), self._half(columns).T, strict=True))
+        self.prepare(missing)
 
         k, first_theta = len(joined), len(changed)
         corner = np.zeros((first_theta + len(self.theta_diagonal),) * 2)

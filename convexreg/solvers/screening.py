@@ -48,7 +48,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
         part = _one_sided(problem.holding(band, beta), residual[band], width * reach[band], always[band])
         solved = part.snapped(interior_point(part, run, BAND_ACCURACY if rough else 1e-10, theta))
 
-        present = problem.residual(solved)
+        present = problem.y - times(problem.A, solved.theta)
         beta[band] = solved.beta
         lower, upper = problem.edges(beta)
         wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.spread

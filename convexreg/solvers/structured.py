@@ -40,7 +40,9 @@ def structured_starts(problem: Problem, run: Run, warm: Solution | None) -> Iter
 
 
 def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
-    if problem.hi.min() == np.inf:  # kernel ridge is one round of the finish, and a lasso a few
+    if (
+        problem.hi[0] == np.inf and problem.hi.min() == np.inf
+    ):  # kernel ridge is one round of the finish, and a lasso a few
         yield finish(problem, warm or problem.zero(), run=run)
         if problem.q.all():
             return

@@ -155,16 +155,17 @@ class _Blocks:
         if n_active > SMALL:
             goal = max(goal, BLOCK_GAIN if matrix is not self.whole_matrix else BLOCK_GAIN / 2)
         elif self.rounds < 3:  # steps cost less than a round does, so take all that float32 can use
-            goal, max_steps = max(SINGLE_DIGITS / 2, 0.4 * PRECISION * problem.spread / self.violation), 2000
+            goal, max_steps = max(SINGLE_DIGITS / 15, 0.9 * PRECISION * problem.spread / self.violation), 2000
         if self.run.history is not None:
             max_steps = min(max_steps, 1 + self.run.n_iter // 4)
 
-        before, unit = self.beta[rows], self.violation
+        part = block if n_active == len(self.beta) else rows  # a slice, where it can be, spares the copies
+        before, unit = self.beta[part].copy(), self.violation
         after = before.copy()
         residual = self.residual[block] - self._levels_by_row(starts)
         if self.problem.has_squares:
             residual -= problem.q[rows] * before
-        box = problem.lo[rows], problem.hi[rows], problem.epsilon[rows] / unit
+        box = problem.lo[part], problem.hi[part], problem.epsilon[part] / unit
         allowed = self.run.allowance(max_steps)
         steps = solve_block(matrix, residual / unit, after, *box, starts, unit / self.size, goal, allowed)
 
@@ -193,7 +194,7 @@ class _Blocks:
             self.run.report(self.problem, self.point())
 
     def point(self) -> Solution:
-        return Solution(self.beta, self.levels)
+        return Solution(self.beta.copy(), self.levels)
 
 
 def _largest(values: Array, count: int) -> Array:
@@ -215,7 +216,7 @@ def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[floa
     ``give_up`` is told the work so far, and says whether another method would now be quicker.
     """
     state, spread = _Blocks(problem, beta, run), problem.spread
-    final = 0.5 * PRECISION * spread
+    final = 0.95 * PRECISION * spread
     target = (EARLY if len(beta) > 1000 else USUAL) * spread
     exact_at, last_digit = state.violation, 0.0
     while True:

@@ -125,8 +125,12 @@ class _Task:
                 fits[place] = solved
                 self.outcomes[place].binding_level = binding_level(solved.point.beta, sweep.weight, objective)
         predict = cache(lambda part: np.ascontiguousarray(sweep.predictor([*fits.values()])(part.arrays[0]).T))
-        for k, place in enumerate(fits):
-            self.score_predictions(place, lambda part, k=k: predict(part)[k])
+        scored: dict[int, Outcome] = {}  # by solution: candidates that share one share its scores
+        for k, (place, solved) in enumerate(fits.items()):
+            if (same := scored.setdefault(id(solved), self.outcomes[place])) is self.outcomes[place]:
+                self.score_predictions(place, lambda part, k=k: predict(part)[k])
+            else:
+                self.outcomes[place].scores, self.outcomes[place].score_error = same.scores, same.score_error
 
     def fit_in_turn(self, models: dict[int, Any]) -> None:
         """Each fit starts from the one before it."""

@@ -14,10 +14,10 @@ SINGLE = "score"  # the name that a lone metric has in cv_results_
 
 
 def _r2(y: Array, error: Array, share: Array) -> float | None:
-    if len(y) < 2 or y.min() == y.max():
+    if len(y) < 2 or y[0] == y[-1] and y.min() == y.max():
         return None  # scikit-learn has conventions and a warning for these
-    total = share @ (y - share @ y) ** 2
-    return 1 - share @ error**2 / total if total > 0 else None
+    total = share.dot((y - share.dot(y)) ** 2)
+    return 1 - share.dot(error**2) / total if total > 0 else None
 
 
 # Each takes the targets, the errors and weights that sum to 1. A scorer spends far longer checking its input.
@@ -50,9 +50,9 @@ class Metric:
 
     def of_predictions(self, y: Array, predicted: Array, parameters: dict[str, Any]) -> Any:
         """The score of one curve's predictions, for a metric that does not need the model."""
-        weight = np.asarray(parameters.get("sample_weight", np.ones(len(y))), float)
-        direct = _DIRECT.get(self.name or "r2")
-        if direct and weight.any() and (value := direct(y, y - predicted, weight / weight.sum())) is not None:
+        weight = np.asarray(parameters["sample_weight"], float) if "sample_weight" in parameters else np.ones(len(y))
+        direct, total = _DIRECT.get(self.name or "r2"), weight.sum()
+        if direct and total and (value := direct(y, y - predicted, weight / total)) is not None:
             return value
         return self.of_model(_Echo(), predicted, y, parameters)
 

@@ -179,11 +179,17 @@ class GridSearch(GridSearchCV):
         """Fit the winner to all the rows, and return the C above which it would not change."""
         estimator = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         began = perf_counter()
+        model = last_step(estimator)
+        swapped = isinstance(model, SVR) and model.solver == "auto" and model._runs_freely
+        if swapped:  # the route that was scored, which also spares importing CVXPY
+            model.solver = "structured"
         estimator.fit(inputs.X, inputs.y, **inputs.fit_parameters)
+        if swapped:
+            model.solver = "auto"
         self.best_estimator_, self.refit_time_ = estimator, perf_counter() - began
         if hasattr(estimator, "feature_names_in_"):
             self.feature_names_in_ = estimator.feature_names_in_
-        if not isinstance(model := last_step(estimator), SVR):
+        if not isinstance(model, SVR):
             return np.inf
         weight = model._fitted.data.weight
         return binding_level(model._result.beta, weight[weight > 0], model._result.objective)
