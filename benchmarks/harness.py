@@ -1,23 +1,23 @@
 """Times each library in turn, in a process of its own, so that no thread pool or cache disturbs another."""
 
+import multiprocessing
 import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import TimeoutError as FutureTimeout
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import psutil
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib import wrap_non_picklable_objects
 
 from convexreg.arrays import Array
 
 OURS = "convexreg"
 REPEAT_SECONDS = 0.4  # a call is repeated for this long, and the median is taken
 WARM_UP_ROWS = 1200
-LONGEST_SECONDS = 40  # a peer that is stopped here counts as taking this long, which understates our ratio
+LONGEST_SECONDS = 35  # a peer that is stopped here counts as taking this long, which understates our ratio
 
 
 @dataclass(frozen=True)
@@ -120,18 +120,18 @@ class Bench:
 
     def _one(self, case: Case, name: str, limit: float | None) -> Timing:
         if name not in self.workers:
-            self.workers[name] = ProcessPoolExecutor(1)
+            self.workers[name] = multiprocessing.get_context("spawn").Pool(1)
         worker = self.workers[name]
-        worker.submit(_prepare, case, name).result()
+        worker.apply(_prepare, (wrap_non_picklable_objects(case, keep_wrapper=False), name))
         try:
-            seconds, megabytes = worker.submit(_time).result(limit)
-        except FutureTimeout:
-            self.workers.pop(name).shutdown(kill_workers=True)
+            seconds, megabytes = worker.apply_async(_time).get(limit)
+        except multiprocessing.TimeoutError:
+            self.workers.pop(name).terminate()
             return Timing(limit if limit == LONGEST_SECONDS else np.inf, stopped=True)
-        scores = worker.submit(_score, case.objective, name == OURS).result() if case.objective else ()
+        scores = worker.apply(_score, (case.objective, name == OURS)) if case.objective else ()
         return Timing(seconds, megabytes, *scores)
 
     def close(self) -> None:
         """End the workers."""
         while self.workers:
-            self.workers.popitem()[1].shutdown(kill_workers=True)
+            self.workers.popitem()[1].terminate()

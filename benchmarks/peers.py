@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from convexreg.arrays import Array
 
@@ -73,7 +74,7 @@ class PrimalByHand:
         self.loss, self.C, self.G, self.h, self.cp = loss, C, G, h, import_module("cvxpy")
 
     def fit(self, X: Array, y: Array) -> Self:
-        cp = self.cp
+        cp, X, y = self.cp, X if sparse.issparse(X) else np.asarray(X), np.asarray(y)
         w, b = cp.Variable(X.shape[1]), cp.Variable()
         residual, constraints = y - X @ w - b, [] if self.G is None else [self.G @ w <= self.h]
         if self.loss == "squared":

@@ -101,13 +101,16 @@ class Penalised:
 
 
 @dataclass(frozen=True)
-class PrimalOnly:
-    """Another objective without its bound, which does not hold under constraints."""
+class Limited:
+    """Another objective under G·w ≤ h, which is infinite for an answer that breaks a limit by more than 0.1%."""
 
     objective: Any
+    G: Array
+    h: Array
 
     def primal(self, model: Any, X: Array, y: Array) -> float:
-        return self.objective.primal(model, X, y)
+        feasible = (self.G @ _plane(model)[0] <= self.h + 1e-3 * np.abs(self.h)).all()
+        return self.objective.primal(model, X, y) if feasible else np.inf
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from convexreg.arrays import Array
 from . import peers
 from .datasets import SHAPES, curved, linear, repeated, standardised
 from .harness import OURS, Case
-from .scoring import KernelSquares, Penalised, Pinball, PrimalOnly, TubeLoss
+from .scoring import KernelSquares, Limited, Penalised, Pinball, TubeLoss
 
 MEDIUM = ("energy", "space_ga", "abalone", "wine_white", "cpusmall", "kin8nm", "power_plant")
 PEER_CLASSES = {"oneDAL": "sklearnex.svm.SVR", "LIBSVM": "sklearn.svm.SVR"}
@@ -236,7 +236,7 @@ def _constrained(label: str, shape: tuple[int, int], ours: Any, loss: str, objec
     G, h = np.random.default_rng(0).normal(size=(20, shape[1])), np.full(20, 0.1)
     limited = partial(ours, constraints=lambda v: {"limits": G @ v.coef <= h})
     contestants = {OURS: limited, "CVXPY": partial(peers.PrimalByHand, loss, G=G, h=h)}
-    return Case(label, partial(linear, *shape), contestants, PrimalOnly(objective))
+    return Case(label, partial(linear, *shape), contestants, Limited(objective, G, h))
 
 
 @suite

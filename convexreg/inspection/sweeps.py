@@ -26,7 +26,7 @@ from ..solvers.run import Run
 from ..solvers.structured import structured_starts
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
-NEAR_ROWS = 140  # solved first, besides the free ones
+NEAR_ROWS = 220  # solved first, besides the free ones
 EXACT_GAP = 1e-12  # a start this good has every row on its right side
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
@@ -126,7 +126,8 @@ class LeavingOut:
         self.product = problem.kernel_part(whole.beta)
         lower, upper = problem.edges(whole.beta)
         residual = problem.residual(whole)
-        n_near = np.count_nonzero(lower == upper) + NEAR_ROWS
+        n_free = int(np.count_nonzero(lower == upper))
+        n_near = FEW_ROWS if n_free <= 0.6 * FEW_ROWS else n_free + NEAR_ROWS  # so few rows are solved most quickly
         self.near = np.sort(np.minimum(residual - lower, upper - residual).argsort()[:n_near])
         require_memory(
             16 * len(residual) * len(self.near), "The kernel values of the support vectors", "Use fewer rows."

@@ -19,6 +19,7 @@ FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that adde
 PATIENCE = 6  # rounds without progress after which rounding is taken to have the last word
 LONG_PATIENCE = 40  # rounds that gain a little, without halving the violation
 MAX_ROUNDS = 200
+MANY_PINS = 100
 MIN_NEWCOMERS = 24  # rows that may join in one round, or as many as are already free
 DUST = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
 
@@ -184,6 +185,9 @@ def _walk(solve: Solve, beta: Array, floor: Array, ceiling: Array, g: Array, h: 
         if not len(blocked):
             return target, position[m:] + step[m:]
         bounds = np.where(d_beta[blocked] > 0, ceiling[blocked], floor[blocked])
+        if len(blocked) > MANY_PINS and np.abs(target[blocked] - bounds).sum() <= DRIFT * np.abs(beta).sum():
+            target[blocked] = bounds  # tied rows, each a hair from its bound: the next round mends what this leaves
+            return target, position[m:] + step[m:]
         reach = (bounds - beta[blocked]) / d_beta[blocked]
         first = reach.argmin()
         row, fraction = int(blocked[first]), max(reach[first], 0.0)
