@@ -19,11 +19,6 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def stored_entries(matrix: Matrix) -> int:
-    """How many numbers the matrix holds."""
-    return int(matrix.size)
-
-
 def squared_norms(matrix: Matrix, axis: int) -> Array:
     """Sum of squares down the columns (axis 0) or along the rows (axis 1)."""
     if isinstance(matrix, np.ndarray):
