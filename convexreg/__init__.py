@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import basis, kernels, losses
-from .certificate import Certificate
+from .certificates.certificate import Certificate
 from .errors import (
     ConvergenceError,
     ConvergenceWarning,

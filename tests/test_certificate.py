@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import convexreg as cr
-from convexreg.certificate import certify
+from convexreg.certificates.fenchel import certify
 from convexreg.problem import Problem, Solution
 
 from . import oracles

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from ..arrays import Array, Matrix, stack_rows
 from ..domain import Domain
-from ..formulations.formulation import require_convex
+from ..formulations.convexity import require_convex
 from .guards import TOLERANCE, Guard
 from .shapes import Shape
 from .variables import Constraint, Variables

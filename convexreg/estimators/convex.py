@@ -47,7 +47,7 @@ class ConvexRegressor(Regressor):
         return False  # the penalty is written on the user's coefficients, whichever basis the solver works in
 
     def _custom(self) -> Any:
-        from ..fitting.constrained import Custom  # imports CVXPY
+        from ..fitting.through_cvxpy import Custom  # imports CVXPY
 
         return Custom(self.loss, self.penalty)
 

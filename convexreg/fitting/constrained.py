@@ -5,7 +5,6 @@ the data. Anything else, and a loss that the user wrote, goes through CVXPY.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
@@ -15,20 +14,17 @@ from ..arrays import Array, Matrix, dense
 from ..constraints.rules import Named, Rules
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
-from ..errors import ConvergenceError
 from ..features import Features
 from ..formulations.formulation import CVXPY_LOCK
-from ..formulations.general import box_primal, user_objective
-from ..limits import require_explicit
 from ..problem import Problem, Solution
 from ..solvers.choice import Solved, solve
-from ..solvers.conditioning import conditioned
 from ..solvers.conflict import refuse_conflict
-from ..solvers.explicit import COMPARISON, solve_checked
+from ..solvers.explicit import COMPARISON
 from ..solvers.run import Run
 from .frame import Frame
-from .prices import price, solver_price
+from .prices import price
 from .records import Price, Training, term_names
+from .through_cvxpy import Custom, through_cvxpy
 
 FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over this
 ON_BOUND = 1e-10  # of the targets' spread: a constraint's row this near its bound is on it
@@ -40,14 +36,6 @@ def model_variables(training: Training, features: Features, w: Any, b: Any, pred
         w, b = expansion[1:] @ w, b + expansion[0] @ w
     terms = training.data.columns if features.is_linear else term_names(features, training.data)
     return Variables(w if features.has_coefficients else None, b, predict, training.domain, terms)
-
-
-@dataclass(frozen=True)
-class Custom:
-    """The loss and the penalty of a ConvexRegressor."""
-
-    loss: Any
-    penalty: Any
 
 
 class Constrained:
@@ -78,19 +66,15 @@ class Constrained:
     def solve(self, problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> tuple[Solved, Problem | None]:
         """The best point, and the problem that it solves if that has the solvers' own form."""
         named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
-        solved, extended = None, None
         if self.custom is None and all(self._is_linear(item.constraint) for item in named):
             solved, extended = self._as_rows(problem, named, run, use_osqp, warm)
-        else:
-            solved = self._through_cvxpy(problem, named, run)
-        if solved is None or not solved.certificate.ok and not run.exhausted:
-            refuse_conflict({item.name: item.constraint for item in named})
-        if solved is None:
-            raise ConvergenceError(
-                "Neither OSQP nor Clarabel found an optimum. The objective may be unbounded below, or have no "
-                "point in its domain. If neither, standardise X and y."
-            )
-        return solved, extended
+            if not solved.certificate.ok and not run.exhausted:
+                refuse_conflict({item.name: item.constraint for item in named})
+            return solved, extended
+        coef, weight = self.custom and self.variables[0].coef, self.training.data.weight
+        unit = self.frame.objective.unit
+        solved, self.prices = through_cvxpy(problem, self.theta, named, run, self.custom, coef, weight, unit)
+        return solved, None
 
     def _is_linear(self, constraint: Any) -> bool:
         own = all(variable is self.theta for variable in constraint.variables())
@@ -131,27 +115,3 @@ class Constrained:
         columns = [np.split(values, np.cumsum(sizes)[:-1]) for values in (slack, binding, multiplier)]
         self.prices = tuple(price(*row) for row in zip(named, *columns, strict=False))
         return solved, extended
-
-    def _through_cvxpy(self, problem: Problem, named: list[Named], run: Run) -> Solved | None:
-        require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
-        theta, constraints, basis = self.theta, [item.constraint for item in named], None
-        if self.custom is not None and not named and self.custom.penalty is None:
-            problem, basis = conditioned(problem)  # only the residuals matter, so take the θ of least norm
-            theta = cp.Variable(len(problem.ridge))
-        residual = cp.Variable(len(problem.y))
-        link = problem.y - problem.A @ theta == residual  # its multipliers are the rows' β
-        if self.custom is None:
-            objective, own = box_primal(problem, theta, residual)
-        else:
-            coef, weight, own = self.variables[0].coef, self.training.data.weight, []
-            objective = user_objective(self.custom.loss, self.custom.penalty, residual, coef, weight)
-        explicit = cp.Problem(cp.Minimize(objective), [link, *own, *constraints])
-        if (answer := solve_checked(explicit, run)) is None:
-            return None
-        point = Solution(np.array(link.dual_value), np.array(theta.value))
-        if self.custom is None:
-            point = problem.snapped(point)
-        if basis is not None:
-            point = Solution(point.beta, basis @ point.theta)
-        self.prices = tuple(solver_price(item, theta, problem.theta_reach, self.frame.objective.unit) for item in named)
-        return Solved(point, answer.certificate, answer.solver)

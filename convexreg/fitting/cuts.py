@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Array, dense
-from ..certificate import SAFETY, certify
+from ..certificates.certificate import SAFETY
+from ..certificates.fenchel import certify
 from ..errors import ConvergenceError
 from ..features import Predictor
 from ..problem import Problem, Solution
@@ -22,7 +23,7 @@ from .frame import Frame, by_curve
 from .records import Fit, Training
 
 if TYPE_CHECKING:
-    from .constrained import Custom
+    from .through_cvxpy import Custom
 
 MAX_ROUNDS = 300
 CROSSING = 1e-10  # of y's spread: curves that cross by less do so by rounding

@@ -19,7 +19,7 @@ from .records import Fit, Training
 from .squares import fit_lasso, fit_ridge
 
 if TYPE_CHECKING:
-    from .constrained import Custom
+    from .through_cvxpy import Custom
 
 MAX_LASSO_ROWS = 1500  # the most coefficients whose L1 penalty is stated as dense rows
 UNIT_SIZE = 30  # a column larger than this is worth naming as one to rescale

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Certificate
+from ..certificates.certificate import Certificate
 from ..data import Data
 from ..design import Design, FeatureDesign
 from ..domain import Domain

@@ -4,18 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.reductions.solution import Solution
 
-from ..certificate import Certificate
+from ..certificates.certificate import Certificate
 from ..data import Data
 from ..design import FeatureDesign
-from ..errors import ConvergenceError
-from ..formulations.formulation import Formulation, Source, require_convex
+from ..formulations.formulation import Formulation, Source
 from ..parameters import check_parameters
-from ..solvers.conflict import refuse_conflict
-from ..solvers.explicit import solve_checked
+from ..solvers.explicit import solve_as_written
 from ..solvers.run import Run
-from ..threads import own_threads
 from .fit import fit
 from .fitted import Fitted
 from .named import named_values
@@ -64,7 +60,7 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9) -> Answer:
     if isinstance(formulation, Formulation) and formulation.source is not None:
         certificate, solver = _from_source(formulation, formulation.source, tol)
     else:
-        certificate, solver = _as_written(problem, constraints, tol)
+        certificate, solver = solve_as_written(problem, constraints, Run(tol=tol))
     variables = {variable.name(): variable.value for variable in problem.variables()}
     return Answer(
         float(problem.value), solver, certificate, variables, {n: c.dual_value for n, c in constraints.items()}
@@ -82,19 +78,3 @@ def _from_source(formulation: Formulation, source: Source, tol: float) -> tuple[
     values = named_values(Fitted(data, result, source.intercept), result.w)
     formulation.load(values, values)
     return result.certificate, result.solver
-
-
-def _as_written(problem: cp.Problem, constraints: dict[str, Any], tol: float) -> tuple[Certificate, str]:
-    for name, constraint in constraints.items():
-        require_convex(name, constraint)
-    if not problem.objective.is_dcp():
-        raise ValueError("The objective is not convex by CVXPY's rules.")
-    with own_threads:
-        answer = solve_checked(problem, Run(tol=tol))
-    if answer is not None and answer.certificate.ok:
-        return answer.certificate, answer.solver
-    problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))  # leaves no unchecked values
-    refuse_conflict(constraints)
-    if answer is None or answer.certificate.dual_residual > 1e-2:
-        raise ConvergenceError("OSQP and Clarabel found no optimum. The problem may be unbounded.")
-    raise ConvergenceError(f"{answer.certificate.failure} If the data are far from unit size, standardise them.")

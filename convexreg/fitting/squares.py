@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import EPS, Array, squared_norms
-from ..certificate import Certificate
+from ..certificates.certificate import Certificate
 from ..design import FeatureDesign
 from ..features import Features
 from ..linalg.exact import exact_dot

@@ -11,6 +11,7 @@ from cvxpy.reductions.solution import Solution
 from ..data import Data
 from ..design import Design
 from ..losses import Objective
+from .convexity import require_convex
 from .latex import problem_latex
 
 CVXPY_LOCK = threading.RLock()  # CVXPY keeps global state while it compiles
@@ -24,23 +25,6 @@ class Source:
     design: Design
     objective: Objective
     intercept: bool
-
-
-def require_convex(name: str, constraint: Any) -> None:
-    """Refuse, by name, anything but a convex CVXPY constraint."""
-    if not isinstance(constraint, cp.Constraint):
-        raise TypeError(
-            f"The constraint {name!r} is {type(constraint).__name__}, not a CVXPY constraint. "
-            "Write it with <=, >= or == on the model's variables."
-        )
-    if any(parameter.value is None for parameter in constraint.parameters()):
-        raise ValueError(f"The constraint {name!r} has a cvxpy.Parameter without a value.")
-    discrete = any(v.attributes["boolean"] or v.attributes["integer"] for v in constraint.variables())
-    if discrete or not constraint.is_dcp():
-        raise ValueError(
-            f"The constraint {name!r} is not convex by CVXPY's rules. Allowed are convex <= concave and "
-            "affine == affine, on continuous variables."
-        )
 
 
 class Formulation:

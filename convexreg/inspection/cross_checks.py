@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import EPS, Array, squared_norms
-from ..certificate import Certificate, certify
+from ..certificates.certificate import Certificate
+from ..certificates.fenchel import certify
 from ..fitting.frame import by_curve
 from ..formulations.general import box_dual
 from ..problem import Solution

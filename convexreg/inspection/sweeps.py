@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import certify
+from ..certificates.fenchel import certify
 from ..design import KernelDesign
 from ..features import Predictor
 from ..fitting.assemble import assemble

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Certificate, certify
+from ..certificates.certificate import Certificate
+from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
 from .conditioning import conditioned
 from .finish import PRECISION, finish, with_central_intercepts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import EPS, Array, squared_norms
-from ..certificate import SAFETY, Certificate, from_gap
+from ..certificates.certificate import SAFETY, Certificate, from_gap
 from ..linalg.exact import exact_dot, two_product, two_sum
 from ..linalg.factor import Factor, Rows
 from ..linalg.inverse import Inverse, invert

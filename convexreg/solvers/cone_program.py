@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, TINY, Array, Matrix
-from ..certificate import SAFETY, Certificate, from_gap
+from ..certificates.certificate import SAFETY, Certificate, from_gap
 
 EQUILIBRATION_ROUNDS = 12
 OUTSIZED = 30  # times most of the others

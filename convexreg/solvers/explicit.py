@@ -6,13 +6,19 @@ judged by its own residuals, because a solver's status proves nothing.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.reductions.solution import Solution
 
-from ..certificate import Certificate
+from ..certificates.certificate import Certificate
+from ..errors import ConvergenceError
+from ..formulations.convexity import require_convex
+from ..threads import own_threads
 from .backends import Compiled, Iterate, call_clarabel, call_osqp
 from .cone_program import ConeProgram, Units
+from .conflict import refuse_conflict
 from .run import Run
 
 OSQP_WORK = 3e8  # nonzeros times iterations, after which Clarabel is the quicker way to a start
@@ -27,6 +33,23 @@ class Checked:
     point: Iterate
     certificate: Certificate
     solver: str
+
+
+def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], run: Run) -> tuple[Certificate, str]:
+    """Load a certified answer into the problem, or raise."""
+    for name, constraint in constraints.items():
+        require_convex(name, constraint)
+    if not problem.objective.is_dcp():
+        raise ValueError("The objective is not convex by CVXPY's rules.")
+    with own_threads:
+        answer = solve_checked(problem, run)
+    if answer is not None and answer.certificate.ok:
+        return answer.certificate, answer.solver
+    problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))  # leaves no unchecked values
+    refuse_conflict(constraints)
+    if answer is None or answer.certificate.dual_residual > 1e-2:
+        raise ConvergenceError("OSQP and Clarabel found no optimum. The problem may be unbounded.")
+    raise ConvergenceError(f"{answer.certificate.failure} If the data are far from unit size, standardise them.")
 
 
 def solve_checked(problem: cp.Problem, run: Run) -> Checked | None:

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..certificate import SAFETY, certify
+from ..certificates.certificate import SAFETY
+from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
 from .choice import Solved, solve
 from .run import Run

@@ -5,7 +5,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..certificate import certify
+from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
 
 CLASSROOM_ROWS = 200  # up to here, solver="auto" sends the explicit problem to OSQP
