@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable
+from copy import deepcopy
+from inspect import getattr_static, isfunction
 from itertools import combinations_with_replacement
 from math import comb, factorial, prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from .arrays import Array, Matrix, dense, squared_norms
+from .arrays import Array, Matrix, dense, squared_norms, tiles
 from .parameters import FINITE, NONNEGATIVE, POSITIVE, check_parameters, require
 
 __all__ = ["RBF", "Kernel", "Linear", "Polynomial", "Sigmoid"]
@@ -21,12 +23,25 @@ SAFE_EXPONENT = 100.0  # γ‖x‖² up to which ‖x‖² − 2x·z + ‖z‖²
 
 
 class Kernel(BaseEstimator):
-    """Base class of the kernels. Their parameters can be tuned as ``kernel__name``."""
+    """Base class of the kernels. Their parameters can be tuned as ``kernel__name``.
+
+    A subclass gives ``matrix``. A fit treats it as it does a kernel function: it computes the whole matrix and
+    tests that it is positive semidefinite. So it does with a subclass of a built-in kernel that replaces a method.
+
+    Examples
+    --------
+    >>> class Brownian(Kernel):
+    ...     def matrix(self, X, Z):
+    ...         return np.minimum(X, Z.T)
+    >>> Brownian()([1, 2])
+    array([[1., 1.],
+           [1., 2.]])
+    """
 
     @property
     def semidefinite(self) -> bool:
-        """Whether every matrix of this kernel is positive semidefinite."""
-        return True
+        """Whether every matrix of this kernel is known to be positive semidefinite."""
+        return False
 
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """The matrix of k(x, z) for the rows x of ``X`` and z of ``Z`` (by default ``X`` again)."""
@@ -35,10 +50,33 @@ class Kernel(BaseEstimator):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Array:
         """The kernel matrix of two float matrices."""
-        return self._of_products(dense(X @ Z.T))
+        raise NotImplementedError(
+            f"{type(self).__name__} must define matrix(X, Z), which returns k(x, z) for each pair."
+        )
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
+        return np.concatenate([self(X[rows]).diagonal() for rows in tiles(X.shape[0], X.shape[0])])
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A subclass's ``__init__`` runs again, since it may derive other values from them."""
+        super().set_params(**params)
+        if params and type(self) not in BUILT_IN:
+            type(self).__init__(self, **self.get_params(deep=False))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """A kernel is never fitted, so all of its state is part of what it computes."""
+        return deepcopy(self)
+
+
+class OfProducts(Kernel):
+    """A kernel that depends only on x·z."""
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        return self._of_products(dense(X @ Z.T))
+
+    def diagonal(self, X: Matrix) -> Array:
         return self._of_products(squared_norms(X, axis=1))
 
     def _of_products(self, products: Array) -> Array:
@@ -46,7 +84,7 @@ class Kernel(BaseEstimator):
         raise NotImplementedError
 
 
-class Linear(Kernel):
+class Linear(OfProducts):
     """k(x, z) = x·z.
 
     Examples
@@ -55,11 +93,15 @@ class Linear(Kernel):
     array([[11.]])
     """
 
+    @property
+    def semidefinite(self) -> bool:
+        return True
+
     def _of_products(self, products: Array) -> Array:
         return products
 
 
-class Polynomial(Kernel):
+class Polynomial(OfProducts):
     """k(x, z) = (a·x·z + c)^degree.
 
     Parameters
@@ -136,6 +178,10 @@ class RBF(Kernel):
         self.gamma, self.sigma = gamma, sigma
 
     @property
+    def semidefinite(self) -> bool:
+        return True
+
+    @property
     def rate(self) -> float:
         """γ, whichever way the width was given."""
         return float(self.gamma if self.gamma is not None else 0.5 / (self.sigma or 1.0) ** 2)
@@ -165,7 +211,7 @@ class RBF(Kernel):
         return np.ones(X.shape[0])
 
 
-class Sigmoid(Kernel):
+class Sigmoid(OfProducts):
     """k(x, z) = tanh(a·x·z + c). Its matrices are usually indefinite, and a fit then repairs them.
 
     Examples
@@ -179,20 +225,12 @@ class Sigmoid(Kernel):
         require("c", c, FINITE)
         self.a, self.c = a, c
 
-    @property
-    def semidefinite(self) -> bool:
-        return False
-
     def _of_products(self, products: Array) -> Array:
         return np.tanh(self.a * products + self.c)
 
 
 class Precomputed(Kernel):
     """Each row of X holds its kernel values against the training rows, which are known by position."""
-
-    @property
-    def semidefinite(self) -> bool:
-        return False
 
     def matrix(self, X: Matrix, Z: Array) -> Array:
         return dense(X[:, Z])
@@ -203,10 +241,6 @@ class Function(Kernel):
 
     def __init__(self, function: Callable[[Matrix, Matrix], Any]) -> None:
         self.function = function
-
-    @property
-    def semidefinite(self) -> bool:
-        return False
 
     def matrix(self, X: Matrix, Z: Matrix) -> Array:
         values = self.function(X, Z)
@@ -219,6 +253,25 @@ class Function(Kernel):
         if not np.isfinite(values).all():
             raise ValueError("The kernel function returned missing or infinite values.")
         return values
+
+
+BUILT_IN = (Linear, Polynomial, RBF, Sigmoid, Precomputed, Function)
+
+
+def is_built_in(kernel: Kernel) -> bool:
+    """Whether a built-in class supplies all of the kernel's methods, so that its type says what it computes.
+
+    Explicit features, compiled loops and the other shortcuts go by type, and never call ``matrix``.
+    """
+    kind = next((kind for kind in BUILT_IN if isinstance(kernel, kind)), None)
+    if kind is None:
+        return False
+    members = (member for base in kind.__mro__ if issubclass(base, Kernel) for member in vars(base).items())
+    methods = {name for name, member in members if isfunction(member) or isinstance(member, property)}
+    if type(kernel) is kind:
+        return methods.isdisjoint(vars(kernel))
+    methods -= {"__init__", "set_params", "__sklearn_clone__"}
+    return all(getattr_static(kernel, name) is getattr_static(kind, name) for name in methods)
 
 
 def _rows(X: Any) -> Matrix:
@@ -240,9 +293,15 @@ def _variance(X: Matrix, weight: Array) -> float:
 def resolve(
     kernel: Any, X: Matrix, weight: Array, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
 ) -> Kernel:
-    """A private kernel object for an object, a function, or a name with scikit-learn's parameters."""
+    """A private kernel object for an object, a function, or a name with scikit-learn's parameters.
+
+    It always passes ``is_built_in``: any other object is wrapped as a function.
+    """
     if isinstance(kernel, Kernel):
-        return type(kernel)(**kernel.get_params(deep=False))
+        if not is_built_in(kernel):
+            return Function(deepcopy(kernel))
+        # The constructor checks what set_params may have changed.
+        return type(kernel)(**kernel.get_params(deep=False)) if type(kernel) in BUILT_IN else deepcopy(kernel)
     if callable(kernel):
         return Function(kernel)
     names = ("linear", "poly", "polynomial", "rbf", "sigmoid", "precomputed")

@@ -12,7 +12,7 @@ from ..design import Design, basis_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
-from ..kernels import Linear
+from ..kernels import Linear, is_built_in
 from ..losses import Objective, huber_objective, quantile_objective
 from ..parameters import POSITIVE, require
 from ..solvers.run import Run
@@ -170,7 +170,9 @@ class Quantile(Regressor):
 
     @property
     def _is_linear(self) -> bool:
-        return isinstance(self.kernel, Linear) or isinstance(self.kernel, str) and self.kernel == "linear"
+        if isinstance(self.kernel, Linear):
+            return is_built_in(self.kernel)
+        return isinstance(self.kernel, str) and self.kernel == "linear"
 
     @property
     def _alpha(self) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix, squared_norms, tiles
-from ..kernels import FEW_COLUMNS, RBF, SAFE_EXPONENT, Kernel
+from ..kernels import FEW_COLUMNS, RBF, SAFE_EXPONENT, Kernel, OfProducts
 from ..threads import WORTH_THREADS, map_threads
 
 EXP_FLOPS = 40  # what one kernel value costs beside its inner product
@@ -38,7 +38,7 @@ def spans(n: int) -> list[slice]:
     return tiles(n, PRODUCT_TILE, at_least=PRODUCT_TILE)
 
 
-class _Exponential(Kernel):
+class _Exponential(OfProducts):
     """k(x, z) = exp(x·z)."""
 
     def _of_products(self, products: Array) -> Array:
@@ -66,7 +66,7 @@ class Tiled:
 
     @property
     def flops_per_entry(self) -> float:
-        return float(2 * self.left.size / self.left.shape[0] + EXP_FLOPS)
+        return float(2 * self.left.size / max(self.left.shape[0], 1) + EXP_FLOPS)
 
     def in_float32(self) -> "Tiled":
         """The same matrix at half the precision and twice the speed."""

@@ -11,7 +11,10 @@ WORTH_SHARING = 0.03  # the share of the rows that must be repeats
 
 
 class Gram:
-    """A positive semidefinite matrix. With ``rough=True`` a method may work in float32, and may use Numba."""
+    """A positive semidefinite matrix. With ``rough=True`` a method may work in float32, and may use Numba.
+
+    ``rows`` and ``columns`` are integer arrays in any order. Either may be empty, or name a position twice.
+    """
 
     diagonal: Array
     nanoseconds = 0.2  # for one entry of a rough product; the solvers weigh their options by it
@@ -130,7 +133,7 @@ class ComputedGram(Gram):
         total = total if rows is None else total[rows]
         if held.all():
             return total
-        size = np.abs(weights).max()  # keeps the weights in float32's range
+        size = np.abs(weights).max() or 1.0  # keeps the weights in float32's range
         some = rows if rows is not None and 2 * len(rows) < len(self.slot) else None  # gathering costs too
         rest = self.single.take(some, columns[~held]).times((weights[~held] / size).astype(np.float32))
         return total + size * (rest if some is rows else rest[rows])
@@ -198,7 +201,7 @@ class IndexedGram(Gram):
         self.index = base.index[index] if isinstance(base, IndexedGram) else index
         base, index = self.base, self.index
         self.diagonal = base.diagonal[index]
-        self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / len(index))
+        self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / max(len(index), 1))
         self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
