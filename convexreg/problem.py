@@ -72,6 +72,7 @@ class Problem:
     hi: Array
     epsilon: Array
     q: Array
+    column_offset: Array | float = 0.0  # the size of what centring took from each column, whose rounding stays in it
     _last_product: list[Array] = field(default_factory=list, init=False, repr=False, compare=False)
     _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -98,7 +99,7 @@ class Problem:
     def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
         """The problem with other finite bounds and another tube. What was worked out without them is kept."""
         tube = np.full(len(lo), epsilon)
-        other = Problem(self.gram, self.A, self.ridge, self.cost, self.y, lo, hi, tube, self.q)
+        other = Problem(self.gram, self.A, self.ridge, self.cost, self.y, lo, hi, tube, self.q, self.column_offset)
         vars(other).update({name: getattr(self, name) for name in FREE_OF_BOX})
         return other
 
@@ -111,7 +112,7 @@ class Problem:
         return Solution(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
 
     def kernel_part(self, beta: Array, afresh: bool = False) -> Any:
-        """Kβ in float64. When few multipliers changed since the last call, only their columns are computed."""
+        """Kβ for a solver. When few multipliers changed since the last call, only their columns are computed."""
         if self.gram is None:
             return 0.0
         if len(beta) <= FEW_ROWS:
@@ -131,6 +132,20 @@ class Problem:
         """r = y − Kβ − Aθ."""
         residual = self.y - times(self.A, point.theta)
         return residual if self.gram is None else residual - self.kernel_part(point.beta)
+
+    def from_data(self, point: Solution) -> tuple[Array, Array | float]:
+        """The residuals and Kβ, with nothing carried over from another point."""
+        if self.gram is None:
+            return self.residual(point), 0.0
+        product = self.gram.times(point.beta)
+        return self.y - times(self.A, point.theta) - product, product
+
+    def terms(self, point: Solution, rows: Array) -> Array:
+        """The size of the terms that these rows' residuals are the sum of."""
+        size = np.abs(self.y[rows]) + abs(self.A[rows]).dot(np.abs(point.theta))
+        if self.gram is not None:
+            size += np.abs(self.gram.diagonal[rows] * self.gram.diagonal.dot(point.beta**2)) ** 0.5
+        return size + self.spread * ~self.is_constraint[rows]
 
     @_once_per_point
     def imbalance(self, point: Solution) -> Array:
@@ -182,7 +197,14 @@ class Problem:
 
     @cached_property
     def spread(self) -> float:
-        """The median size of the targets, which the caller has centred. Outliers and slack bounds do not count."""
+        """The size of the targets, which the caller has centred. Slack bounds do not count.
+
+        It is their root mean square for a squared loss, and their median for a loss that outliers do not move.
+        """
+        if self.has_squares and (squared := np.isinf(self.hi - self.lo) & (self.q > 0)).any():
+            share = self.q[squared].min() / self.q[squared]
+            if size := float(share @ self.y[squared] ** 2 / share.sum()) ** 0.5:
+                return size
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
         sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))

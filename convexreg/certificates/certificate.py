@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..lazy import cached_property
 
 FEASIBILITY = 1e-9  # relative to the terms of each constraint
 COARSEST_FLOOR = 1e-6  # a gap above this never passes, however little float64 can resolve
-EXACT = 1e-13  # of the objective of no fit: an unpenalised gap this small is rounding
+ZERO = 1e-12  # of the objective of no fit: the most rounding that an exact fit may carry
 SAFETY = 8  # a bound on rounding error, as a multiple of its typical size
 
 
@@ -50,8 +49,13 @@ class Certificate(Report):
 
     @cached_property
     def ok(self) -> bool:
-        """Whether both points are feasible, and the gap is within ``tol`` or the rounding floor."""
-        return bool(self.infeasibility <= self.feasibility_limit and self.gap <= self.gap_limit)
+        """Whether both points are feasible, the gap is within its limit, and float64 resolves so small a gap."""
+        return bool(self.infeasibility <= self.feasibility_limit and self.gap <= self.gap_limit and self.resolved)
+
+    @property
+    def resolved(self) -> bool:
+        """Whether the typical rounding error of the gap is small enough for the gap to mean anything."""
+        return bool(self.floor <= SAFETY * max(self.tol, COARSEST_FLOOR))
 
     @property
     def infeasibility(self) -> float:
@@ -61,15 +65,16 @@ class Certificate(Report):
     @property
     def failure(self) -> str:
         """For an error message: by how much this certificate fails."""
+        hidden = f" Rounding in float64 can hide a gap of {self.floor:.0e} in this problem." * (self.floor > self.tol)
         return (
             f"No answer passed the certificate: the best had a relative gap of {self.gap:.1e} "
-            f"(tol={self.tol:g}) and an infeasibility of {self.infeasibility:.1e}."
+            f"(tol={self.tol:g}) and an infeasibility of {self.infeasibility:.1e}.{hidden}"
         )
 
     @property
     def badness(self) -> tuple[bool, float]:
         """A key that sorts certificates from the best to the worst."""
-        worst = max(self.gap, self.infeasibility)
+        worst = max(self.gap, self.infeasibility, 0.0 if self.resolved else self.floor / SAFETY)
         return not self.ok, worst if np.isfinite(worst) else np.inf
 
     @property
@@ -100,35 +105,41 @@ class Certificate(Report):
             ("dual infeasibility", f"{self.dual_residual:.1e}", f"{self.feasibility_limit:.1e}"),
         ]
         notes = [self.note] if self.note else []
-        if self.ok and self.gap > self.tol and not self.note:
+        if not self.resolved:
+            notes.append(f"Rounding in float64 can hide a gap of {self.floor:.0e}.")
+        if self.ok and self.gap > self.tol:
             notes.append(f"The gap is above tol={self.tol:g}, at the rounding floor of float64 for these data.")
         return f"Certificate: {'optimal' if self.ok else 'NOT optimal'}", cells, notes
 
 
 def from_gap(
-    primal: Any,
-    gap: Any,
-    floor: Any,
-    natural_size: Any,
+    primal: float,
+    gap: float,
+    floor: float,
     tol: float,
     *,
+    size: float | None = None,
+    unfitted: float = 0.0,
+    resolution: float = ZERO,
+    widening: float = 0.0,
     complementarity: float = 0.0,
     primal_residual: float = 0.0,
     dual_residual: float = 0.0,
     note: str = "",
-    penalised: bool = False,
 ) -> Certificate:
-    """A certificate from absolute sizes.
+    """A certificate from the absolute ``gap``, and the ``floor`` of it that rounding could account for.
 
-    An objective that is zero to rounding, as in an exact fit, gives nothing to be relative to. The gap is
-    then measured against ``natural_size``, which is the objective of a model that fits nothing. A ``penalised``
-    objective can be small beside that and still not be zero.
+    They are taken relative to the objective, or to a smaller ``size``. ``widening`` is a further part of the gap,
+    as a share of the whole objective.
+
+    An objective that is zero gives nothing to be relative to. Only if the gap is all rounding, and that rounding
+    is under ``resolution`` of ``unfitted``, the objective of no fit, does that take its place.
     """
-    negligible = abs(primal) <= 1e-9 * natural_size
-    if penalised:
-        exact_fit = negligible and abs(primal) <= SAFETY * floor
-    else:
-        exact_fit = negligible and gap <= max(SAFETY * floor, EXACT * natural_size)
-    size = max(natural_size if exact_fit else abs(primal), TINY)
-    relative = float(gap / size), float(primal_residual), float(dual_residual), float(complementarity / size)
-    return Certificate(float(primal), float(primal - gap), *relative, float(floor / size), tol, note)
+    dual = primal - gap - widening * abs(primal)
+    size = abs(primal) if size is None else min(size, abs(primal))
+    if floor > COARSEST_FLOOR * abs(primal) and primal - dual <= floor <= resolution * unfitted:
+        note = f"The objective is zero to rounding, so the gap is relative to that of no fit. {note}"
+        size, gap, widening = unfitted, primal - dual, 0.0
+    size = max(size, TINY)
+    relative = float(gap / size + widening), float(primal_residual), float(dual_residual), float(complementarity / size)
+    return Certificate(float(primal), float(dual), *relative, float(floor / size), tol, note.strip())

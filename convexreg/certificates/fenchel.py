@@ -1,6 +1,9 @@
-"""The Fenchel gap."""
+"""The Fenchel gap: a bound on a point's distance from the optimum, from the problem's data and the point alone.
 
-from dataclasses import replace
+With feasible multipliers β, the gap is a sum of terms that are each nonnegative, so it does not cancel::
+
+    Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ]  +  ½‖Pθ + c − Aᵀβ‖²/P
+"""
 
 import numpy as np
 
@@ -8,80 +11,104 @@ from ..arrays import EPS, TINY, Array
 from ..losses import best_multiplier, conjugate
 from ..problem import Problem, Solution
 from .certificate import FEASIBILITY, SAFETY, Certificate, from_gap
+from .dual_point import DualPoint, dual_points
+
+OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
 
 
 def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
-    """Bound the distance of a point's objective from the optimum.
+    """Bound the distance of a point's objective from the optimum."""
+    beta, theta = point.beta, point.theta
+    residual, kernel_part = problem.from_data(point)
+    lo, hi, epsilon, q = problem.lo, problem.hi, problem.epsilon, problem.q
+    if not np.isfinite(residual.sum() + beta.sum()):
+        return from_gap(np.nan, np.inf, 0.0, tol)
 
-    The gap is summed as terms that are each nonnegative, so it does not cancel:
-    Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ] + ½‖Pθ + c − Aᵀβ‖²/P.
-    """
-    certificate = _certify(problem, point, tol)
-    if problem.gram is not None and certificate.floor > tol:
-        # An updated Kβ repeats the rounding errors that the finish has adapted to. A fresh one does not.
-        problem.kernel_part(point.beta, afresh=True)
-        return _certify(problem, replace(point), tol)
-    return certificate
-
-
-def _certify(problem: Problem, point: Solution, tol: float) -> Certificate:
-    beta, theta, residual = point.beta, point.theta, problem.residual(point)
-    lo, hi, epsilon, q, hard = problem.lo, problem.hi, problem.epsilon, problem.q, problem.is_constraint
-    noise = SAFETY * problem.rounding(point)
-
-    slope = best_multiplier(residual, lo, hi, epsilon, q)
-    broken = 0.0
+    slope, broken = best_multiplier(residual, lo, hi, epsilon, q), 0.0
     if problem.has_constraints:
-        broken = (np.abs(residual) - epsilon)[hard & (slope != 0)].max(initial=0.0) / (problem.spread + noise / EPS)
-        slope[hard] = 0.0
-    loss = slope * residual - conjugate(slope, epsilon, q)
-    mismatch = np.abs(loss + conjugate(beta, epsilon, q) - beta * residual).sum()
-    size = np.abs(beta)
+        rows = (problem.is_constraint & (slope != 0)).nonzero()[0]
+        terms = problem.spread + problem.terms(point, rows)
+        broken = ((np.abs(residual[rows]) - epsilon[rows]) / terms).max(initial=0.0)
+        slope[rows] = 0.0
+    of_slope = conjugate(slope, epsilon, q)
+    loss = slope * residual - of_slope
+    penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(kernel_part) if problem.gram else 0.0))
+    regular = penalty + problem.cost.dot(theta)
+    primal, rounding = regular + loss.sum(), problem.rounding(point)
+    size = abs(regular + np.minimum(loss, OUTLIER * rounding / EPS * np.abs(slope)).sum())
 
-    penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(problem.kernel_part(beta)) if problem.gram else 0.0))
-    total_loss = loss.sum()
-    primal = penalty + problem.cost.dot(theta) + total_loss
+    def mismatch(multipliers: Array) -> float:
+        """Written with differences, a row whose multiplier is its slope adds exactly zero, however far out it is."""
+        return float(np.abs((slope - multipliers) * residual + (conjugate(multipliers, epsilon, q) - of_slope)).sum())
 
-    # Rounding moves a row's term only if the row lies on a kink of its loss.
-    on_kink = (np.abs(np.abs(residual) - epsilon) <= noise).nonzero()[0]
-    widths = hi[on_kink] - lo[on_kink]
-    if problem.has_squares or problem.has_constraints:
-        widths = widths[np.isfinite(widths) & (q[on_kink] == 0)]
-    width, total_beta, scale = widths.sum(), size.sum(), problem.multiplier_scale(beta)
-    floor = noise * (width + size[on_kink].sum()) + SAFETY * EPS * total_loss
-    natural_size = max(scale * len(beta), width) * problem.spread
-    if problem.has_squares:
-        floor += noise**2 * (1 / q[q > 0]).sum()
-        natural_size = max(natural_size, problem.spread**2 * (1 / q[q > 0]).sum())
+    inside, imbalance = np.minimum(np.maximum(beta, lo), hi), problem.imbalance(point)
+    outside = 0.0
+    if (inside != beta).any():
+        outside = np.abs(beta - inside).max() / problem.multiplier_scale(beta)
+        imbalance = problem.imbalance(Solution(inside, theta))
+    floor = _floor(problem, point, residual, slope, rounding) + SAFETY * EPS * size
 
-    stationarity, unbalanced = _stationarity(problem, point, max(total_beta, scale) + SAFETY * floor / problem.spread)
-    outside = np.maximum(beta - hi, lo - beta).max(initial=0.0) / scale
+    def excess(dual: DualPoint) -> float:
+        return dual.cost + dual.cost_floor + 2 * size * (dual.widening + dual.widening_floor)
+
+    best = DualPoint(inside, np.inf, 0.0)
+    for dual in dual_points(problem, inside, imbalance, residual, problem.edges(inside)):
+        best = min(best, dual, key=excess)
+        if excess(best) <= max(tol / 100 * size, floor / SAFETY):
+            break
+    complementarity = mismatch(best.beta)
+    gap = complementarity + best.cost
+    if outside and problem.gram is not None:
+        gap = (gap**0.5 + np.abs(beta - inside) @ np.abs(problem.gram.diagonal) ** 0.5) ** 2
+    if not problem.cost.any():  # β = 0 is feasible too, and its dual objective is zero
+        gap, complementarity = min(gap, abs(primal)), min(complementarity, abs(primal))
+    floor += best.cost_floor + 2 * size * best.widening_floor
+
+    # Beside a kink, C times one rounding error can outweigh a penalty that still has to be minimised.
+    may_be_zero = floor > 1e-7 * size and (problem.has_squares or penalty <= FEASIBILITY * floor)
     return from_gap(
         primal,
-        mismatch + stationarity,
+        gap,
         floor,
-        natural_size,
         tol,
-        complementarity=mismatch,
+        size=size,
+        unfitted=_unfitted(problem) if may_be_zero else 0.0,
+        widening=2 * best.widening,
+        complementarity=complementarity,
         primal_residual=broken,
-        dual_residual=max(outside, unbalanced),
-        penalised=penalty > SAFETY * floor,
+        dual_residual=max(outside, _unbalanced(problem, point, imbalance, floor)),
     )
 
 
-def _stationarity(problem: Problem, point: Solution, total_beta: float) -> tuple[float, float]:
-    """The gap that Aᵀβ ≠ Pθ + c leaves, and the dual infeasibility that it is where P = 0.
+def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rounding: float) -> float:
+    """What the rounding errors of the residuals can do to the gap and to the objective.
 
-    A column so large that its sum cannot be resolved beside its penalty counts as unpenalised.
+    An error changes the gap in the first order only on a kink of the loss, and in the second on a curved part.
     """
-    imbalance, ridge = np.abs(problem.imbalance(point)), problem.ridge
-    terms = problem.column_size * total_beta
+    distance = np.abs(np.abs(residual) - problem.epsilon)
+    rows = (distance <= SAFETY * rounding * len(residual) ** 0.5).nonzero()[0]  # no row's error is larger
+    noise, width = SAFETY * EPS * problem.terms(point, rows), problem.hi[rows] - problem.lo[rows]
+    if problem.has_squares or problem.has_constraints:
+        width = np.where(np.isfinite(width) & (problem.q[rows] == 0), width, 0.0)
+    floor = (noise * (distance[rows] <= noise)).dot(width + np.abs(point.beta[rows]))
+    floor += SAFETY * rounding * slope.dot(slope) ** 0.5
+    if problem.has_squares:
+        floor += (SAFETY * rounding) ** 2 * (1 / problem.q[problem.q > 0]).sum()
+    return float(floor)
+
+
+def _unfitted(problem: Problem) -> float:
+    """The objective if every residual were as large as a typical target. No constraint or outlier adds to it."""
+    rows = ~problem.is_constraint
+    numbers = problem.lo[rows], problem.hi[rows], 0.0, problem.q[rows]
+    typical = np.full(np.count_nonzero(rows), problem.spread)
+    return float(problem.spread * (best_multiplier(typical, *numbers) - best_multiplier(-typical, *numbers)).sum() / 2)
+
+
+def _unbalanced(problem: Problem, point: Solution, imbalance: Array, floor: float) -> float:
+    """How far the multipliers as they are reported break Aᵀβ = c on the unpenalised columns, relative to its terms."""
+    total = max(np.abs(point.beta).sum(), problem.multiplier_scale(point.beta)) + SAFETY * floor / problem.spread
     if problem.has_squares:  # such a multiplier is a residual over q, and inherits the residual's rounding
-        terms = terms + problem.column_size * problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
-    relative = imbalance / np.maximum(terms, TINY)
-    first_order: Array = imbalance * np.abs(point.theta)
-    if len(ridge) == 1 and not ridge[0]:  # a kernel model's one intercept
-        return float(first_order[0]), float(relative[0])
-    exact = 0.5 * imbalance**2 / np.where(ridge > 0, ridge, 1.0)
-    equality = (ridge == 0) | ((relative <= SAFETY**2 * EPS) & (first_order < exact))
-    return float(np.where(equality, first_order, exact).sum()), float(relative[equality].max(initial=0.0))
+        total += problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
+    terms = (problem.column_size + SAFETY * EPS / FEASIBILITY * problem.column_offset) * total
+    return float((np.abs(imbalance) / np.maximum(terms, TINY))[problem.ridge == 0].max(initial=0.0))

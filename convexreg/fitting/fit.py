@@ -103,8 +103,6 @@ def _cause(training: Training, result: Fit, run: Run) -> str:
     """Why nothing passed, and what to change."""
     certificate, data, objective = result.certificate, training.data, result.objective
     sentences = [certificate.failure]
-    if certificate.floor > run.tol:
-        sentences.append(f"Rounding in float64 can hide a gap of {certificate.floor:.0e} in this problem.")
     if result.through_cvxpy and certificate.gap > 1e-2:
         sentences.append("The objective may be unbounded below.")
     remedies = ["use solver='auto'"] if run.solver == "osqp" else []

@@ -101,11 +101,11 @@ def refine(
             break  # the step only lowered the objective, so the gap just measured still bounds it
     v[1:] *= M.any(axis=0)  # a column of zeros gets exactly zero
     certificate = from_gap(
-        sum_squares + ridge * v[1:] @ v[1:],
-        gap,
+        float(sum_squares + ridge * v[1:] @ v[1:]),
+        float(gap),
         (SAFETY**2 * EPS * size) ** 2,
-        unfitted,
         tol,
+        unfitted=unfitted,
         dual_residual=_unexplained(gradient, norms + ridge**0.5, size, squares),
     )
     return v, low, certificate
@@ -134,7 +134,7 @@ def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: floa
         other_mismatch, other_lost = bound(moved[0])
         mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
     floor = noise @ np.abs(w) + (SAFETY * EPS * size) ** 2
-    return from_gap(primal, mismatch + lost + distance, floor, unfitted, tol, complementarity=mismatch)
+    return from_gap(primal, mismatch + lost + distance, floor, tol, unfitted=unfitted, complementarity=mismatch)
 
 
 def _dual_on_support(

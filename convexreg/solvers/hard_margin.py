@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arrays import EPS
 from ..certificates.certificate import SAFETY
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
@@ -26,7 +27,9 @@ def with_hard_margin(problem: Problem, solved: Solved, run: Run) -> Solved:
     if resolved or run.exhausted or not problem.epsilon.all() or problem.has_constraints:
         return solved
     share = ROOM * _penalty(problem, solved.point) / unit
-    margin = np.minimum(2 * SAFETY * problem.rounding(solved.point), 1e-6 * problem.epsilon)
+    margin = np.minimum(
+        2 * SAFETY * EPS * problem.terms(solved.point, np.arange(len(problem.y))), 1e-6 * problem.epsilon
+    )
     for _ in range(MAX_ATTEMPTS):
         if not 0 < share < 1:
             break
