@@ -1,6 +1,7 @@
 """Run convexreg and its peers in turn on the same data, and print time, ratio, gap and peak memory."""
 
 import argparse
+import sys
 from importlib import import_module
 
 import numpy as np
@@ -41,7 +42,10 @@ def run_suite(name: str) -> None:
 
 def main() -> None:
     """Run the named parts, or by default the whole table."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    if sys.argv[1:2] == ["soundness"]:
+        sys.exit(import_module("benchmarks.soundness.command").main(sys.argv[2:]))
+    epilog = "'python -m benchmarks soundness' judges the answers to random problems, and has its own --help."
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__, epilog=epilog)
     known = [*SUITES, *REPORTS, *ON_REQUEST]
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(known)}; by default all but the last two")
     parts = parser.parse_args().parts or [*SUITES, *REPORTS]
