@@ -29,6 +29,7 @@ class FeatureDesign:
 
     features: Features
     matrix: Matrix
+    gram: Gram | None = None  # the kernel matrix, if the features are only a factor of it
 
     @cached_property
     def centred(self) -> tuple[Matrix, Array]:
@@ -54,7 +55,7 @@ class FeatureDesign:
 
     def take(self, rows: Array) -> "FeatureDesign":
         """The design of some of the rows."""
-        return FeatureDesign(self.features, self.matrix[rows])
+        return FeatureDesign(self.features, self.matrix[rows], self.gram and IndexedGram(self.gram, rows))
 
     def explicit(self, points: Matrix | None = None) -> "FeatureDesign":
         """This design, which is explicit already."""
@@ -131,7 +132,7 @@ class KernelDesign:
         if not len(pivots):
             return self._zero_features()
         features = KernelFeatures(self.kernel, anchors[pivots], np.tril(matrix[pivots]))
-        return FeatureDesign(features, np.ascontiguousarray(matrix[: len(self.gram.diagonal)]))
+        return FeatureDesign(features, np.ascontiguousarray(matrix[: len(self.gram.diagonal)]), self.gram)
 
 
 Design = FeatureDesign | KernelDesign

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .parameters import POSITIVE, require
 
 NO_CURVATURE = 1e-150  # stands in for q = 0: any residual over it is beyond every bound, and none overflows
 
@@ -41,6 +42,11 @@ class Loss:
     hi: float
     epsilon: float = 0.0
     q: float = 0.0
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether this is r²/2."""
+        return (self.lo, self.hi, self.epsilon, self.q) == (-inf, inf, 0.0, 1.0)
 
     def __call__(self, residual: Any) -> Array:
         residual = np.asarray(residual, dtype=float)
@@ -88,6 +94,14 @@ class Objective:
         return self.losses[0]
 
     @property
+    def is_fittable(self) -> bool:
+        """Whether the library's own solvers take every part of this. Any other objective is for CVXPY alone."""
+        if self.loss.is_squared:
+            return len(self.losses) == 1 and self.nu is None
+        shape = self.loss.epsilon, self.loss.q
+        return not self.l1 and all(-inf < k.lo < 0 < k.hi < inf and (k.epsilon, k.q) == shape for k in self.losses)
+
+    @property
     def unit(self) -> float:
         """Solvers divide the objective by this, so that w = Σβᵢφ(xᵢ) whenever ‖w‖² is penalised."""
         return self.l2 or 1.0
@@ -100,6 +114,7 @@ def svr_objective(C: float, epsilon: float) -> Objective:
 
 def nu_svr_objective(C: float, nu: float) -> Objective:
     """‖w‖²/2 + C·(ν·n·ε + Σ max(|r| − ε, 0))."""
+    require("With a tube whose width is a variable, C", C, POSITIVE)
     return Objective((epsilon_insensitive(0),), C=float(C), l2=1.0, nu=float(nu))
 
 

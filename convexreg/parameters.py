@@ -33,7 +33,7 @@ COUNT: Rule = (lambda v: _whole(v) and v >= 1, "an integer in [1, inf)")
 FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 
 RULES: dict[str, Rule] = {
-    "C": POSITIVE,
+    "C": (lambda v: _number(v) and v > 0 or isinstance(v, float) and v == math.inf, "a number in (0, inf]"),
     "alpha": NONNEGATIVE,
     "cache_size": POSITIVE,
     "coef0": FINITE,

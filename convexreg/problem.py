@@ -138,6 +138,7 @@ class Problem:
         if self.gram is None:
             return self.residual(point), 0.0
         product = self.gram.times(point.beta)
+        self.remember(point.beta, product)  # a solver that goes on from here is spared a pass
         return self.y - times(self.A, point.theta) - product, product
 
     def terms(self, point: Solution, rows: Array) -> Array:
@@ -165,10 +166,10 @@ class Problem:
             return lower + slope, upper + slope
         return lower, upper
 
-    def snapped(self, point: Solution) -> Solution:
+    def snapped(self, point: Solution, residual: Array | None = None) -> Solution:
         """An approximate point with each multiplier put exactly on the bound that its residual points to."""
         stiffness = self.spread / self.multiplier_scale(point.beta)
-        shifted = self.residual(point) + stiffness * point.beta
+        shifted = (self.residual(point) if residual is None else residual) + stiffness * point.beta
         return Solution(best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + stiffness), point.theta)
 
     def multiplier_scale(self, beta: Array) -> float:

@@ -135,7 +135,7 @@ def test_what_cannot_be_solved_is_explained():
         base.subject_to(ring=cp.norm(w) >= 1)
     with pytest.raises(ValueError, match="already.*'upper_tube'"):
         base.subject_to(upper_tube=w >= 0)
-    with pytest.raises(ValueError, match=r"C must be.*\(0, inf\)"):
+    with pytest.raises(ValueError, match=r"C must be.*\(0, inf\]"):
         cr.formulations.svr_dual(X, y, C=-1)
     with pytest.raises(ValueError, match="not convex"):
         cr.solve(cp.Problem(cp.Maximize(cp.norm(w))))

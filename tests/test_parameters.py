@@ -10,7 +10,7 @@ from .cases import DEFAULTS, each, fitted, on_routes, sample
 
 X, y = sample()
 REFUSED = {
-    "C": ([0, -1, np.inf, np.nan, "1", None], r"\(0, inf\)"),
+    "C": ([0, -1, -np.inf, np.nan, "1", None], r"\(0, inf\]"),
     "epsilon": ([-0.1, np.inf, None], r"\[0, inf\)"),
     "alpha": ([-1, np.nan, [1, 2]], r"0, inf\)"),
     "l1_ratio": ([-0.1, 1.1], r"\[0, 1\]"),

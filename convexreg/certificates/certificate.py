@@ -94,6 +94,12 @@ class Certificate(Report):
         primal, dual = unit * self.primal_objective, unit * self.dual_objective
         return replace(self, primal_objective=primal, dual_objective=dual)
 
+    def widened(self, gap: float, floor: float) -> "Certificate":
+        """The certificate with a further absolute ``gap``, and the rounding ``floor`` of that."""
+        size = max(abs(self.primal_objective), TINY)
+        dual = self.dual_objective - gap
+        return replace(self, dual_objective=dual, gap=self.gap + gap / size, floor=self.floor + floor / size)
+
     def _layout(self) -> tuple[str, Cells, Sequence[str]]:
         cells = [
             ("", "value", "limit"),

@@ -137,16 +137,16 @@ def _by_least_squares(
         return None
     cost, doubt = _penalty_cost(problem, left), float(noise**2 @ squared_norms(root, axis=1))
     if problem.gram is not None:
-        cost += 0.5 * (np.abs(move) @ np.abs(problem.gram.diagonal[rows]) ** 0.5) ** 2
+        cost += 0.5 * float(np.abs(move) @ np.abs(problem.gram.diagonal[rows]) ** 0.5) ** 2
     if slope is None:
         spans = doubt / stiffness <= (COARSEST_FLOOR * problem.box_scale) ** 2
         return DualPoint(beta, cost, 0.5 * doubt) if spans else None
 
     spill = np.where(free[rows] & (after == before + move), 0.0, np.abs(move - (after - before)))
-    slope = np.maximum(slope[rows], TINY)
-    cost += 2 * float(spill @ (problem.epsilon[rows] + 0.5 * q * slope))
+    rate = np.maximum(slope[rows], TINY)
+    cost += 2 * float(spill @ (problem.epsilon[rows] + 0.5 * q * rate))
     widening_floor = (doubt / stiffness) ** 0.5 / problem.box_scale if in_box.any() else 0.0
-    return DualPoint(beta, cost, 0.5 * doubt, float((spill / slope).max(initial=0.0)), widening_floor)
+    return DualPoint(beta, cost, 0.5 * doubt, float((spill / rate).max(initial=0.0)), widening_floor)
 
 
 def _inverse_root(problem: Problem, A: Array, weight: Array) -> Array:

@@ -95,6 +95,10 @@ class Model(RegressorMixin, BaseEstimator):
     def _objective(self, training: Training) -> Objective:
         raise NotImplementedError
 
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
+        """The name of the primal in ``cr.formulations``, and its parameters."""
+        raise NotImplementedError
+
     def _penalises_coefficients(self) -> bool:
         """If not, a basis may be exchanged for a better conditioned one with the same span."""
         return True
@@ -146,9 +150,13 @@ class Model(RegressorMixin, BaseEstimator):
         return resolve(self.kernel, data.X, data.weight, gamma, self.degree, self.coef0)
 
     def _solve(self, training: Training, warm: Fit | None = None, run: Run | None = None) -> Fit:
-        result = fit(training, self._objective(training), run or self._run(), self.constraints, self._custom(), warm)
+        result = self._minimise(training, self._objective(training), run, warm)
         self._warn(training, result)
         return result
+
+    def _minimise(self, training: Training, objective: Objective, run: Run | None, warm: Fit | None) -> Fit:
+        textbook = None if type(self)._formulation is Model._formulation else self._formulation
+        return fit(training, objective, run or self._run(), self.constraints, self._custom(), warm, textbook)
 
     def _adopt(self, data: Data, result: Fit, with_rows: bool = True) -> None:
         fitted = Fitted(data, result, self.fit_intercept)

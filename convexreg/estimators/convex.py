@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..fitting.records import Fit, Training
+from ..fitting.records import Training
 from ..losses import Objective, ridge_objective
 from .regressor import Regressor
 
@@ -54,5 +54,5 @@ class ConvexRegressor(Regressor):
     def _objective(self, training: Training) -> Objective:
         return ridge_objective(0.0)  # only lays out the residuals
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "convex_regression", {"loss": self.loss, "penalty": self.penalty, "fit_intercept": self.fit_intercept}

@@ -56,7 +56,7 @@ class KernelRidge(Regressor):
         require("alpha", self.alpha, POSITIVE)
         return ridge_objective(self.alpha)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "kernel_ridge", {"alpha": self.alpha}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:

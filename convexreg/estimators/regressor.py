@@ -24,10 +24,6 @@ if TYPE_CHECKING:
 class Regressor(Refitting):
     """Base class of the estimators. A subclass names its textbook problem in ``_formulation``."""
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        """The name of the primal in ``cr.formulations``, and its parameters."""
-        raise NotImplementedError
-
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
         """d objective / d parameter, by the envelope theorem, from Σ weight·ℓ(r) and ‖w‖²."""
         return {}
@@ -37,7 +33,7 @@ class Regressor(Refitting):
         from ..inspection.views import Views
 
         fitted, twin = self._fitted, self._as_fitted()
-        name, parameters = twin._formulation(fitted.fit)
+        name, parameters = twin._formulation(fitted.fit.objective)
         dual: Any = partial(formulations.loss_dual, objective=fitted.fit.objective, fit_intercept=fitted.intercept)
         if name.endswith("_primal"):
             dual = partial(getattr(formulations, name.replace("_primal", "_dual")), **parameters)

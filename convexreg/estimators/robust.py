@@ -82,18 +82,20 @@ class Huber(Regressor):
         median = fit(training, quantile_objective(0.5, 0.0), Run("structured", tol=1e-6))
         assert median.residual is not None
         y, weight = training.data.y, training.data.weight
-        least = 1e-6 * (np.average(np.abs(y - _weighted_median(y, weight)), weights=weight) or 1.0)
+        deviation = np.abs(y - _weighted_median(y, weight))
+        varied = deviation > 0
+        least = 1e-6 * (_weighted_median(deviation[varied], weight[varied]) if varied.any() else 1.0)
         scale = _weighted_median(np.abs(median.residual), weight)
         delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
         start = warm or (median if training.n_rows > 200 else None)
-        return fit(training, huber_objective(delta, self.alpha), run or self._run(), self.constraints, None, start)
+        return self._minimise(training, huber_objective(delta, self.alpha), run, start)
 
     def _objective(self, training: Training) -> Objective:
         assert self.delta is not None
         return huber_objective(self.delta, self.alpha)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
-        return "huber", {"delta": result.objective.loss.hi, "alpha": self.alpha, "fit_intercept": self.fit_intercept}
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
+        return "huber", {"delta": objective.loss.hi, "alpha": self.alpha, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
         beyond = np.maximum(np.abs(self._rows.residual) - result.objective.loss.hi, 0.0)
@@ -193,7 +195,7 @@ class Quantile(Regressor):
             require("With a kernel, alpha", self._alpha, POSITIVE)
         return quantile_objective(self.quantile, self._alpha)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "quantile", {"quantile": self.quantile, "alpha": self._alpha, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:

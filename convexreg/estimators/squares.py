@@ -115,7 +115,7 @@ class LeastSquares(_Squares):
     def _objective(self, training: Training) -> Objective:
         return ridge_objective(0.0)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "least_squares", {"fit_intercept": self.fit_intercept}
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
@@ -173,7 +173,7 @@ class Ridge(_Squares):
     def _objective(self, training: Training) -> Objective:
         return ridge_objective(self.alpha)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "ridge", {"alpha": self.alpha, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
@@ -186,7 +186,7 @@ class _L1(_Squares):
     def _objective(self, training: Training) -> Objective:
         return elastic_net_objective(self.alpha, self.l1_ratio, training.total_weight)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "elastic_net", {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "fit_intercept": self.fit_intercept}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:

@@ -98,7 +98,7 @@ class SVR(_SupportVectors):
     def _objective(self, training: Training) -> Objective:
         return svr_objective(self.C, self.epsilon)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "svr_primal", {"C": self.C, "epsilon": self.epsilon}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
@@ -164,7 +164,7 @@ class NuSVR(_SupportVectors):
     def _objective(self, training: Training) -> Objective:
         return nu_svr_objective(self.C, self.nu)
 
-    def _formulation(self, result: Fit) -> tuple[str, dict[str, Any]]:
+    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
         return "nu_svr_primal", {"C": self.C, "nu": self.nu}
 
     def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:

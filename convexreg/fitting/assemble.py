@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..arrays import stack_rows, typical
+from ..arrays import Array, Matrix, stack_rows, typical
 from ..design import KernelDesign
 from ..linalg.gram import CurvesGram
 from ..losses import Objective
 from ..problem import Problem
+from ..solvers.conditioning import require_coefficients
 from .frame import Frame
 from .records import Training
 
@@ -30,10 +31,15 @@ def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
     ridge[: len(centre)] = objective.l2 > 0
     C, loss = objective.C / objective.unit * training.data.weight, objective.loss
     numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
-    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers)
+    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, _offsets(centre, A))
     if objective.nu is not None:
         return replace(frame, n_levels=2), _with_free_tube(problem, objective.nu)
     return frame, problem if frame.n_curves == 1 else _with_curves(problem, frame, C)
+
+
+def _offsets(centre: Array, A: Matrix) -> Array:
+    """What centring took from each column. The intercept's column is exact."""
+    return np.append(np.abs(centre), np.zeros(A.shape[1] - len(centre)))
 
 
 def _with_free_tube(problem: Problem, nu: float) -> Problem:
@@ -47,6 +53,7 @@ def _with_free_tube(problem: Problem, nu: float) -> Problem:
         A=np.ascontiguousarray(A) if isinstance(A, np.ndarray) else A.tocsr(),
         ridge=np.append(problem.ridge, 0.0),
         cost=np.append(problem.cost[:-1], [rent, -rent]),
+        column_offset=np.append(problem.column_offset, 0.0),
         lo=np.concatenate([zeros, problem.lo]),
         hi=np.concatenate([problem.hi, zeros]),
     )
@@ -63,7 +70,8 @@ def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
     ridge, cost, y, epsilon, q = (
         np.tile(v, k) for v in (problem.ridge, problem.cost, problem.y, problem.epsilon, problem.q)
     )
-    return Problem(problem.gram and CurvesGram(problem.gram, *frame.shares()), A, ridge, cost, y, lo, hi, epsilon, q)
+    gram = problem.gram and CurvesGram(problem.gram, *frame.shares())
+    return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, np.tile(problem.column_offset, k))
 
 
 def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, Problem]:
@@ -79,8 +87,10 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     ridge, zeros = np.zeros(A.shape[1]), np.zeros(len(y))
     ridge[:d] = objective.l2 > 0
     q = zeros + objective.unit / (objective.C * factor.weight)
-    problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, zeros - np.inf, zeros + np.inf, zeros, q)
+    box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(centre, A) / len(y) ** 0.5
+    problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets)
     if objective.l1:
+        require_coefficients(d)
         size = problem.column_size[:d]
         bound = objective.l1 / objective.unit / size
         problem = problem.with_rows(np.eye(d, A.shape[1]) * size[:, None], np.zeros(d), -bound, bound)

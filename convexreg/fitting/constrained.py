@@ -10,17 +10,19 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Matrix, dense
+from ..arrays import Array, Matrix
 from ..constraints.rules import Named, Rules
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
 from ..features import Features
-from ..formulations.formulation import CVXPY_LOCK
 from ..problem import Problem, Solution
-from ..solvers.choice import Solved, solve
+from ..solvers.choice import Solved, Start, solve
+from ..solvers.conditioning import require_coefficients
 from ..solvers.conflict import refuse_conflict
 from ..solvers.explicit import COMPARISON
+from ..solvers.feasibility import on_constraints
 from ..solvers.run import Run
+from .affine import affine_map
 from .frame import Frame
 from .prices import price
 from .records import Price, Training, term_names
@@ -63,11 +65,13 @@ class Constrained:
 
         return model_variables(self.training, frame.design.features, *frame.parts(theta, curve), predict)
 
-    def solve(self, problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> tuple[Solved, Problem | None]:
+    def solve(
+        self, problem: Problem, run: Run, osqp: Start | None, warm: Solution | None
+    ) -> tuple[Solved, Problem | None]:
         """The best point, and the problem that it solves if that has the solvers' own form."""
         named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
         if self.custom is None and all(self._is_linear(item.constraint) for item in named):
-            solved, extended = self._as_rows(problem, named, run, use_osqp, warm)
+            solved, extended = self._as_rows(problem, named, run, osqp, warm)
             if not solved.certificate.ok and not run.exhausted:
                 refuse_conflict({item.name: item.constraint for item in named})
             return solved, extended
@@ -83,31 +87,30 @@ class Constrained:
     def _affine(self, item: Named) -> tuple[Array, Array]:
         """G and h with the constraint's expression equal to G·θ + h."""
         if item.shape or item.name not in self.coefficients:
-            with CVXPY_LOCK:
-                self.theta.value, expression = np.zeros(self.theta.size), item.constraint.expr
-                gradient = expression.grad.get(self.theta, np.zeros((self.theta.size, expression.size)))
-            G = np.reshape(gradient if np.isscalar(gradient) else dense(gradient), (self.theta.size, -1)).T
-            self.coefficients[item.name] = G, np.ravel(expression.value, order="F")
+            self.coefficients[item.name] = affine_map(item, self.theta)
         return self.coefficients[item.name]
 
     def _as_rows(
-        self, problem: Problem, named: list[Named], run: Run, use_osqp: bool, warm: Solution | None
+        self, problem: Problem, named: list[Named], run: Run, osqp: Start | None, warm: Solution | None
     ) -> tuple[Solved, Problem]:
+        require_coefficients(self.theta.size)
         pairs = [self._affine(item) for item in named] or [(np.zeros((0, self.theta.size)), np.zeros(0))]
         G, h = np.vstack([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
         sizes = [item.constraint.expr.size for item in named]
         is_equation = [isinstance(item.constraint, cp.constraints.Equality) for item in named]
         equation = np.repeat(is_equation, sizes).astype(bool)
         real = (h > -np.inf) & (G.any(axis=1) | (h > 0) | equation & (h != 0))  # the others always hold
-        if np.isinf(h[real]).any():
-            raise ValueError("A constraint has an infinite constant that no model can meet.")
         # Rows that vary about as much as the data do, scaled by a power of two so that no digit changes.
         reach = np.linalg.norm(G * problem.theta_reach, axis=1)
         length = np.ldexp(1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.spread)[1])
         hi = np.where(equation, np.inf, 0.0)[real]
         extended = problem.with_rows((G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi)
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
-        solved = solve(extended, run, use_osqp, warm)
+        solved = solve(extended, run, osqp, warm)
+        if solved.certificate.ok:
+            stated = np.repeat([not item.shape for item in named], sizes).astype(bool)[real].nonzero()[0]
+            first = self.frame.n_rows * max(self.frame.n_curves, self.frame.n_levels)
+            solved = on_constraints(extended, solved, first, len(problem.y) + stated, run.tol)
 
         multiplier, slack = np.zeros(len(h)), -(G @ solved.point.theta + h)
         multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.frame.objective.unit

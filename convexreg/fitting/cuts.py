@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Array, dense
-from ..certificates.certificate import SAFETY
-from ..certificates.fenchel import certify
+from ..arrays import Array
 from ..errors import ConvergenceError
 from ..features import Predictor
 from ..problem import Problem, Solution
-from ..solvers.choice import Solved, solve
-from ..solvers.finish import PRECISION
+from ..solvers.choice import solve
+from ..solvers.feasibility import on_constraints
 from ..solvers.hard_margin import with_hard_margin
 from ..solvers.run import Run
 from .frame import Frame, by_curve
-from .records import Fit, Training
+from .records import Fit, Textbook, Training
+from .route import for_osqp, osqp_start
 
 if TYPE_CHECKING:
     from .through_cvxpy import Custom
@@ -38,10 +37,14 @@ def solve_with_cuts(
     rules: Any,
     custom: "Custom | None",
     warm: Solution | None,
+    textbook: "Textbook | None",
 ) -> Fit:
     """The fit of ``base`` under its ``rules``, with its curves kept apart."""
-    use_osqp = run.starts_with_osqp(training.n_rows * frame.n_curves, len(frame.centre) // 2)
-    constrained, route = None, None
+    textbook, constrained, route = for_osqp(textbook, training, frame.n_curves, run), None, "structured"
+    if textbook is not None and run.solver == "osqp":
+        warm = None
+    if textbook is not None and frame.n_curves > 1:  # the textbook keeps the curves apart on every row
+        frame = replace(frame, crossings=np.argwhere(np.ones((frame.n_rows, frame.n_curves - 1))))
     if rules or custom:
         from .constrained import Constrained  # imports CVXPY
 
@@ -53,13 +56,15 @@ def solve_with_cuts(
 
     for _ in range(MAX_ROUNDS):
         apart = frame.kept_apart(base)
+        osqp = osqp_start(textbook, training, frame)
         if constrained:
-            solved, problem = constrained.solve(apart, run, use_osqp, warm)
+            solved, problem = constrained.solve(apart, run, osqp, warm)
         else:
-            solved, problem = with_hard_margin(apart, solve(apart, run, use_osqp, warm), run), apart
-        if solved.certificate.ok and problem is not None and (rules or frame.objective.l1):
-            solved = _on_exact_bounds(problem, solved, frame.n_rows * frame.n_curves, run.tol)
-        fields, route = frame.fields(solved.point), route or solved.solver
+            solved, problem = solve(apart, run, osqp, warm), apart
+            solved = with_hard_margin(apart, solved, run, osqp if run.solver == "osqp" else None)
+            if solved.certificate.ok and frame.objective.l1:
+                solved = on_constraints(apart, solved, 0, np.zeros(0, int), run.tol)
+        fields, route = frame.fields(solved.point), route if solved.warm else solved.solver
         residual = (problem or apart).residual(solved.point) if solved.residual is None else solved.residual
         fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None
         if not solved.certificate.ok or frame.n_curves == 1 and not rules:
@@ -71,7 +76,7 @@ def solve_with_cuts(
             known = [] if frame.crossings is None else [frame.crossings]
             frame = replace(frame, crossings=np.vstack([*known, crossed]))
         warm = Solution(np.pad(solved.point.beta, (0, len(crossed))), solved.point.theta)
-        use_osqp = run.solver == "osqp"
+        textbook = textbook if run.solver == "osqp" else None
     else:
         raise ConvergenceError(
             f"A shape was still broken between the samples after {MAX_ROUNDS} rounds of cuts. "
@@ -80,7 +85,7 @@ def solve_with_cuts(
     return Fit(
         objective=frame.objective,
         certificate=solved.certificate.rescaled(frame.objective.unit),
-        solver=solved.solver if problem is None else route,
+        solver=route,
         n_iter=run.n_iter,
         point=solved.point,
         problem=None if problem is base and frame.n_rows else problem,
@@ -93,22 +98,9 @@ def solve_with_cuts(
     )
 
 
-def _on_exact_bounds(problem: Problem, solved: Solved, n_data: int, tol: float) -> Solved:
-    """Put each coefficient that rests on a bound, or on an L1 penalty's zero, exactly there."""
-    rows = n_data + (problem.q[n_data:] == 0).nonzero()[0]
-    A, y, theta = dense(problem.A[rows]), problem.y[rows], solved.point.theta.copy()
-    near = np.abs(y - A @ theta) <= PRECISION * problem.spread + SAFETY * problem.rounding(solved.point)
-    resting = near & (np.count_nonzero(A, axis=1) == 1)
-    places, columns = A[resting].nonzero()
-    theta[columns] = y[resting] / A[resting][places, columns]
-    point = Solution(solved.point.beta, theta)
-    certificate = certify(problem, point, tol)
-    return Solved(point, certificate, solved.solver) if certificate.ok else solved
-
-
 def _spread(training: Training, problem: Problem) -> float:
     """The spread of y that shapes are held to: its standard deviation, or less if outliers inflate that."""
-    if training.digest is not None or np.isinf(problem.hi[0]):
+    if training.digest is not None or problem.q[0] and np.isinf(problem.hi[0]):
         factor = training.squares.factor
         return float(np.linalg.norm(factor.R[1:, -1]) / factor.weight**0.5) or problem.spread
     return min(float(np.std(training.data.y)) or np.inf, problem.spread)

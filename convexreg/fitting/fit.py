@@ -15,7 +15,10 @@ from ..solvers.run import Run
 from ..threads import own_threads
 from .assemble import assemble, assemble_reduced
 from .cuts import solve_with_cuts
-from .records import Fit, Training
+from .infinite_c import fit_hard_margin
+from .records import Fit, Textbook, Training
+from .remainder import with_kernel_remainder
+from .route import NO_START
 from .squares import fit_lasso, fit_ridge
 
 if TYPE_CHECKING:
@@ -32,19 +35,38 @@ def fit(
     constraints: Any = None,
     custom: "Custom | None" = None,
     warm: Fit | None = None,
+    textbook: "Textbook | None" = None,
 ) -> Fit:
     """Minimise the objective. ``warm`` is a fit of a similar objective to the same rows."""
+    if not objective.is_fittable:
+        raise ValueError(
+            f"The estimators' solvers cannot minimise {objective}. They take the squared loss with any penalty, and "
+            "a loss with bounded slopes with an L2 penalty. State it in a ConvexRegressor."
+        )
+
+    def attempt(objective: Objective, warm: Fit | None) -> Fit:
+        result = _fit(training, objective, run, constraints, custom, warm, textbook)
+        if result.certificate.ok or run.exhausted or constraints or not isinstance(training.design, KernelDesign):
+            return result
+        if (explicit := training.design.last_resort()) is None:
+            return result
+        own = textbook if callable(textbook) else None  # the kernel matrix has lost too many digits
+        if textbook is not own and run.solver == "osqp":
+            return result
+        again = _fit(replace(training, design=explicit), objective, run, None, custom, None, own)
+        return min(result, again, key=lambda candidate: candidate.certificate.badness)
+
     try:
         with own_threads, np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            result = _fit(training, objective, run, constraints, custom, warm)
-            if not result.certificate.ok and not run.exhausted and isinstance(training.design, KernelDesign):
-                result = _on_features(training, result, run, constraints, custom)
+            result = (
+                fit_hard_margin(training, objective, attempt) if np.isinf(objective.C) else attempt(objective, warm)
+            )
         run.show(result.certificate.gap)
     finally:
         run.close()
     if not result.certificate.ok:
-        if not run.exhausted:
-            raise ConvergenceError(_cause(training, result, run))
+        if not run.exhausted or result.solver == "none":
+            raise ConvergenceError(NO_START if result.solver == "none" else _cause(training, result, run))
         warn(
             f"Stopped at max_iter={run.max_iter} with a relative gap of {result.certificate.gap:.1e}, so the model "
             "is not optimal. Raise max_iter, or set it to -1 for no limit.",
@@ -54,37 +76,32 @@ def fit(
 
 
 def _fit(
-    training: Training, objective: Objective, run: Run, constraints: Any, custom: "Custom | None", warm: Fit | None
+    training: Training,
+    objective: Objective,
+    run: Run,
+    constraints: Any,
+    custom: "Custom | None",
+    warm: Fit | None,
+    textbook: "Textbook | None",
 ) -> Fit:
-    squared, rules = np.isinf(objective.loss.hi) and custom is None, ()
+    rules = ()
     if constraints:
         training, rules = _with_rules(training, objective, constraints)
-    if squared and isinstance(training.design, FeatureDesign):
-        if not rules and not objective.l1:
-            return fit_ridge(training, objective, run)
+    if not (objective.loss.is_squared and custom is None and isinstance(training.design, FeatureDesign)):
+        frame, problem = assemble(training, objective)
+    elif not rules and not objective.l1:
+        return with_kernel_remainder(fit_ridge(training, objective, run, textbook), training)
+    else:
         if not rules:
-            lasso = fit_lasso(training, objective, run, warm)
+            lasso = fit_lasso(training, objective, run, warm, textbook)
             if lasso.certificate.ok or run.exhausted or training.design.matrix.shape[1] > MAX_LASSO_ROWS:
                 return lasso
             warm = None  # XᵀX has lost too many digits, so state the penalty as rows
         frame, problem = assemble_reduced(training, objective)
-    else:
-        frame, problem = assemble(training, objective)
-    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm.point if warm else None)
+    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm.point if warm else None, textbook)
     if isinstance(result.features, KernelFeatures) and not result.through_cvxpy:
-        note = "This holds for a factor of the kernel matrix, which reproduces it to rounding."
-        return replace(result, certificate=replace(result.certificate, note=note), problem=result.problem or problem)
-    return result
-
-
-def _on_features(training: Training, failed: Fit, run: Run, constraints: Any, custom: "Custom | None") -> Fit:
-    """Try again on explicit features, when the kernel matrix has lost too many digits."""
-    assert isinstance(training.design, KernelDesign)
-    explicit = None if constraints else training.design.last_resort()
-    if explicit is None:
-        return failed
-    result = _fit(replace(training, design=explicit), failed.objective, run, None, custom, None)
-    return result if result.certificate.badness < failed.certificate.badness else failed
+        result = replace(result, problem=result.problem or problem)
+    return with_kernel_remainder(result, training)
 
 
 def _with_rules(training: Training, objective: Objective, constraints: Any) -> tuple[Training, Any]:

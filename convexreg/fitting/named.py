@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from .fitted import Fitted
+from .records import Fit
 
 
 def named_values(fitted: Fitted, w: Array | None) -> dict[str, Any]:
@@ -44,13 +45,18 @@ def named_values(fitted: Fitted, w: Array | None) -> dict[str, Any]:
     if w is not None:
         of_dual |= {"orthogonal": w, "correlation_upper": np.maximum(w, 0.0), "correlation_lower": np.maximum(-w, 0.0)}
     if residual.ndim == 2:
-        of_primal["non_crossing"] = unit * non_crossing(fitted)
+        of_primal["non_crossing"] = unit * non_crossing(fit)
     return variables | of_primal | of_dual
 
 
-def non_crossing(fitted: Fitted) -> Array:
+def kernel_weights(fit: Fit) -> Array:
+    """Each row's weight in w = Σβᵢφ(xᵢ). A pair that is kept apart pushes the lower curve down and the upper one up."""
+    assert fit.beta is not None
+    return fit.beta if fit.beta.ndim == 1 else fit.beta - np.diff(np.pad(non_crossing(fit), [(0, 0), (1, 1)]), axis=1)
+
+
+def non_crossing(fit: Fit) -> Array:
     """For each row of positive weight and each pair of neighbouring curves, the multiplier that keeps them apart."""
-    fit = fitted.fit
     assert fit.beta is not None and fit.point is not None
     apart = np.zeros((len(fit.beta), fit.beta.shape[1] - 1))
     if fit.crossings is not None:

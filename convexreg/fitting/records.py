@@ -1,7 +1,8 @@
 """What goes into a fit, and what comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,9 +16,15 @@ from ..kernels import Kernel
 from ..lazy import cached_property
 from ..linalg.factor import Factor, Rows, factor, origin_of
 from ..linalg.inverse import Inverse
+from ..linalg.sum_of_squares import Squares
 from ..losses import Objective
 from ..problem import Problem, Solution
-from ..solvers.closed_form import Squares
+
+if TYPE_CHECKING:
+    from ..formulations.formulation import Formulation
+
+# What OSQP is given: a formulation, or a function from the objective to one's name and parameters.
+Textbook: TypeAlias = "Formulation | Callable[[Objective], tuple[str, dict[str, Any]]]"
 
 
 @dataclass(frozen=True)

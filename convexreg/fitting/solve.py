@@ -1,14 +1,17 @@
 """``cr.solve``: a checked answer to a formulation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solution import Solution
 
 from ..certificates.certificate import Certificate
 from ..data import Data
 from ..design import FeatureDesign
-from ..formulations.formulation import Formulation, Source
+from ..features import Features
+from ..formulations.formulation import Formulation, Source, load, variables_by_name
 from ..parameters import check_parameters
 from ..solvers.explicit import solve_as_written
 from ..solvers.run import Run
@@ -16,6 +19,8 @@ from .fit import fit
 from .fitted import Fitted
 from .named import named_values
 from .records import Training
+
+TEXTBOOK_ROWS = 1000  # up to here OSQP takes about a second, on a dense kernel too
 
 
 @dataclass(frozen=True)
@@ -29,17 +34,28 @@ class Answer:
     multipliers: dict[str, Any] = field(repr=False)
 
 
-def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9) -> Answer:
+def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: str = "auto") -> Answer:
     """Solve a formulation, check the answer, and fill in its variables and dual values.
 
-    A formulation as the library made it is certified from its data, like a fit. One that was extended, and any
-    other CVXPY problem, is rescaled, solved by OSQP (by Clarabel if that fails or it is no QP), and judged by
-    its KKT residuals.
+    The problem is compiled as it is written, and OSQP solves it in other units at most. That answer is polished,
+    and then certified.
+
+    Parameters
+    ----------
+    formulation : Formulation or cvxpy.Problem
+    tol : float
+        The relative duality gap that the certificate asks for.
+    solver : {"auto", "osqp", "structured"}
+        ``"structured"`` takes only a formulation as the library made it. ``"auto"`` gives it such a formulation of
+        over 1,000 rows, or one for which OSQP's answer fails. For any other problem ``"auto"`` turns to Clarabel
+        if it is no QP or OSQP's answer fails. The answer's ``solver`` names the one whose point was used.
 
     Raises
     ------
     InfeasibleError
         If constraints conflict. It names them.
+    UnboundedError
+        If the objective has no bound.
     ConvergenceError
         If no answer passes.
 
@@ -51,30 +67,43 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9) -> Answer:
     >>> answer.certificate.ok, f.variables["w"].value.round(9)
     (True, array([0.9]))
     """
-    check_parameters(tol=tol)
+    check_parameters(tol=tol, solver=solver)
     if not isinstance(formulation, Formulation | cp.Problem):
         raise TypeError(f"cr.solve takes a formulation or a cvxpy.Problem; got {type(formulation).__name__}.")
     problem = formulation if isinstance(formulation, cp.Problem) else formulation.problem
     names = {c.id: name for name, c in formulation.constraints.items()} if problem is not formulation else {}
     constraints = {names.get(c.id, f"constraint {k + 1}"): c for k, c in enumerate(problem.constraints)}
+    variables, run = variables_by_name(problem), Run(solver, tol)
     if isinstance(formulation, Formulation) and formulation.source is not None:
-        certificate, solver = _from_source(formulation, formulation.source, tol)
+        certificate, solver = _from_source(formulation, formulation.source, run)
+    elif solver == "structured":
+        raise ValueError(
+            "solver='structured' takes only a formulation as the library made it, with numbers for its parameters. "
+            "Use solver='auto', or give the constraints to an estimator."
+        )
     else:
-        certificate, solver = solve_as_written(problem, constraints, Run(tol=tol))
-    variables = {variable.name(): variable.value for variable in problem.variables()}
-    return Answer(
-        float(problem.value), solver, certificate, variables, {n: c.dual_value for n, c in constraints.items()}
-    )
+        certificate, solver = solve_as_written(problem, constraints, run)
+    values = {name: variable.value for name, variable in variables.items()}
+    return Answer(float(problem.value), solver, certificate, values, {n: c.dual_value for n, c in constraints.items()})
 
 
-def _from_source(formulation: Formulation, source: Source, tol: float) -> tuple[Certificate, str]:
+def _from_source(formulation: Formulation, source: Source, run: Run) -> tuple[Certificate, str]:
+    """A library formulation, whose answer is polished and certified on the arrays that it was made from."""
     data, design = source.data, source.design
     if data.kept is not None:
         design = (design if getattr(design, "repair", None) is None else design.explicit()).take(data.kept)
-    active = data if data.kept is None else data.take(data.kept)
-    result = fit(Training(active, design, source.intercept), source.objective, Run(tol=tol))
+    training = Training(data if data.kept is None else data.take(data.kept), design, source.intercept)
+    by_osqp = run.solver == "osqp" or run.solver == "auto" and len(data.y) <= TEXTBOOK_ROWS
+    try:
+        result = fit(training, source.objective, run, textbook=formulation if by_osqp else None)
+    except BaseException:
+        formulation.problem.unpack(
+            Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {})
+        )  # no unchecked values
+        raise
     if isinstance(source.design, FeatureDesign):  # the features are the formulation's X
         data = Data(source.design.matrix, data.y, data.weight)
+        result = replace(result, predictor=Features().predictor(np.asarray(result.w), result.b))
     values = named_values(Fitted(data, result, source.intercept), result.w)
-    formulation.load(values, values)
+    load(formulation, values, values, certified=True)
     return result.certificate, result.solver

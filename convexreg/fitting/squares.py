@@ -1,57 +1,78 @@
 """Squared loss without constraints: any number of rows is first reduced to a small factor."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
+from ..certificates.least_squares import certify_lasso
 from ..design import FeatureDesign
+from ..errors import ConvergenceError
 from ..features import Features
 from ..linalg.exact import exact_dot
 from ..linalg.gram import LinearGram, StoredGram
 from ..linalg.inverse import invert
 from ..losses import Objective
-from ..problem import Problem
+from ..problem import Problem, Solution
 from ..solvers.choice import solve
-from ..solvers.closed_form import certify_lasso, refine
+from ..solvers.closed_form import refine
 from ..solvers.run import Run
-from .records import Fit, Training
+from .assemble import assemble_reduced
+from .records import Fit, Textbook, Training
+from .route import NO_START, for_osqp, osqp_start
 
 MANY_SPARSE_COLUMNS = 1500  # from here a lasso on sparse data factors only the columns that it may use
 
 
-def fit_ridge(training: Training, objective: Objective, run: Run) -> Fit:
+def fit_ridge(training: Training, objective: Objective, run: Run, textbook: "Textbook | None") -> Fit:
     """Least squares or ridge regression. The closed form is the finish, from OSQP's start or from zero."""
     assert isinstance(training.design, FeatureDesign)
     squares, features, ridge = training.squares, training.design.features, objective.l2 / objective.C
-    M, target, expansion = squares.reduced[:, :-1], squares.reduced[:, -1], features.expansion()
+    M, expansion = squares.reduced[:, :-1], features.expansion()
     inverse = invert(M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:])
-    start, solver = np.zeros(M.shape[1]), "structured"
-    if run.starts_with_osqp(training.n_rows, M.shape[1]):
-        from ..solvers.osqp_start import osqp_least_squares  # imports CVXPY
-
-        start, solver = osqp_least_squares(M, target, ridge, run), "osqp"
-    v, low, certificate = refine(squares, inverse, ridge, start, run.tol)
-    if not certificate.ok and solver == "osqp" and run.solver == "auto":
-        (v, low, certificate), solver = refine(squares, inverse, ridge, 0 * start, run.tol), "structured"
+    starts = [("osqp", w) for w in islice(_osqp_coefficients(training, objective, run, textbook), 1)]
+    if run.solver != "osqp" or textbook is None:
+        starts.append(("structured", np.zeros(M.shape[1])))
+    if not starts:
+        raise ConvergenceError(NO_START)
+    for solver, start in starts:  # noqa: B007
+        v, low, certificate = refine(squares, inverse, ridge, start, run.tol)
+        if certificate.ok:
+            break
     fit = _fit(training, objective, v, low, certificate.rescaled(objective.C / 2), solver, run)
     return replace(fit, inverse=inverse)
 
 
-def fit_lasso(training: Training, objective: Objective, run: Run, warm: Fit | None) -> Fit:
+def _osqp_coefficients(
+    training: Training, objective: Objective, run: Run, textbook: "Textbook | None"
+) -> Iterator[Array]:
+    """The w of each of OSQP's answers to the textbook problem, if that is the route."""
+    if (textbook := for_osqp(textbook, training, 1, run)) is not None:
+        frame, problem = assemble_reduced(training, replace(objective, l1=0.0))
+        start = osqp_start(textbook, training, replace(frame, objective=objective))
+        assert start is not None
+        yield from (point.theta[: len(frame.centre)] for point in start(problem, run))
+
+
+def fit_lasso(training: Training, objective: Objective, run: Run, warm: Fit | None, textbook: "Textbook | None") -> Fit:
     """A lasso has the form of the solvers' dual, with the coefficients as multipliers and XᵀX as K.
 
     So the finish finds its zeros exactly.
     """
     assert isinstance(training.design, FeatureDesign)
-    if sparse.issparse(training.design.matrix) and training.design.matrix.shape[1] > MANY_SPARSE_COLUMNS:
+    textbook, X = for_osqp(textbook, training, 1, run), training.design.matrix
+    if sparse.issparse(X) and X.shape[1] > MANY_SPARSE_COLUMNS and textbook is None:
         return _on_few_columns(training, objective, run)
-    return _on_all_columns(training, objective, run, warm)
+    return _on_all_columns(training, objective, run, warm, textbook)
 
 
-def _on_all_columns(training: Training, objective: Objective, run: Run, warm: Fit | None = None) -> Fit:
+def _on_all_columns(
+    training: Training, objective: Objective, run: Run, warm: Fit | None = None, textbook: "Textbook | None" = None
+) -> Fit:
     squares, l1, ridge = training.squares, objective.l1 / objective.C, objective.l2 / objective.C
     M, target = squares.reduced[:, :-1], squares.reduced[:, -1]
     size, d = np.sqrt(squared_norms(M, axis=0)), M.shape[1]
@@ -62,7 +83,14 @@ def _on_all_columns(training: Training, objective: Objective, run: Run, warm: Fi
     problem = Problem(
         gram, np.zeros((d, 0)), none, none, columns @ target, -unbounded, unbounded, l1 / size, ridge / size**2
     )
-    solved = solve(problem, run, run.starts_with_osqp(training.n_rows, d), warm.point if warm else None)
+
+    def osqp(problem: Problem, run: Run) -> Iterator[Solution]:
+        for w in _osqp_coefficients(training, objective, run, textbook):
+            point = Solution(w * size, none)
+            yield point if run.exhausted else problem.snapped(point)
+
+    near = warm.point if warm and warm.problem is None else None  # a fit with the penalty as rows has other variables
+    solved = solve(problem, run, None if textbook is None else osqp, near)
     beta = solved.point.beta
     entered = np.abs(beta) > 100 * EPS * problem.epsilon  # at the very α where a column enters, the rest is rounding
     v = squares.with_intercept(beta * entered / size)

@@ -43,7 +43,8 @@ def through_cvxpy(
     require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
     constraints, basis = [item.constraint for item in named], None
     if custom is not None and not named and custom.penalty is None:
-        problem, basis = conditioned(problem)  # only the residuals matter, so take the θ of least norm
+        reduction = conditioned(problem)  # only the residuals matter, so take the θ of least norm
+        problem, basis = reduction.problem, reduction.basis
         theta = cp.Variable(len(problem.ridge))
     residual = cp.Variable(len(problem.y))
     link = problem.y - problem.A @ theta == residual  # its multipliers are the rows' β

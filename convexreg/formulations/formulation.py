@@ -1,20 +1,27 @@
 """A CVXPY problem with names."""
 
+import os
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from ..data import Data
+from ..data import Data, shortlist
 from ..design import Design
 from ..losses import Objective
 from .convexity import require_convex
 from .latex import problem_latex
 
 CVXPY_LOCK = threading.RLock()  # CVXPY keeps global state while it compiles
+if hasattr(os, "register_at_fork"):  # a child would never see the lock released by a thread that it does not have
+    os.register_at_fork(
+        before=CVXPY_LOCK.acquire, after_in_parent=CVXPY_LOCK.release, after_in_child=CVXPY_LOCK.release
+    )
 
 
 @dataclass(frozen=True)
@@ -27,15 +34,24 @@ class Source:
     intercept: bool
 
 
+def variables_by_name(problem: cp.Problem) -> dict[str, Any]:
+    """The problem's variables. Answers are given by name, so two of one name are refused."""
+    named: dict[str, Any] = {}
+    for variable in problem.variables():
+        if named.setdefault(variable.name(), variable) is not variable:
+            raise ValueError(f"Two variables are named {variable.name()!r}. Give each its own name.")
+    return named
+
+
 class Formulation:
-    """An explicit optimization problem.
+    """An explicit optimization problem. It cannot be edited: ``subject_to`` makes a new one.
 
     Attributes
     ----------
     problem : cvxpy.Problem
         Solve it as it stands, or hand the formulation to ``cr.solve`` for a checked answer.
-    variables : dict of str to cvxpy.Variable
-    constraints : dict of str to cvxpy.Constraint
+    variables : mapping of str to cvxpy.Variable
+    constraints : mapping of str to cvxpy.Constraint
 
     Examples
     --------
@@ -46,11 +62,30 @@ class Formulation:
     (3.5, array([0.5]))
     """
 
-    def __init__(self, objective: Any, constraints: dict[str, Any] | None = None, source: Source | None = None) -> None:
-        self.constraints = dict(constraints or {})
-        self.problem = cp.Problem(objective, list(self.constraints.values()))
-        self.variables = {variable.name(): variable for variable in self.problem.variables()}
-        self.source = source
+    def __init__(
+        self, objective: Any, constraints: Mapping[str, Any] | None = None, source: Source | None = None
+    ) -> None:
+        self._constraints = dict(constraints or {})
+        self._problem = cp.Problem(objective, list(self._constraints.values()))
+        self._variables = variables_by_name(self._problem)
+        self._source = source
+
+    @property
+    def problem(self) -> cp.Problem:
+        return self._problem
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._variables)
+
+    @property
+    def constraints(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._constraints)
+
+    @property
+    def source(self) -> Source | None:
+        """The same problem as arrays, if this is a formulation as the library made it."""
+        return self._source
 
     def subject_to(self, /, **constraints: Any) -> "Formulation":
         """A new formulation with these further named constraints, on the same variables."""
@@ -58,19 +93,18 @@ class Formulation:
             if name in self.constraints:
                 raise ValueError(f"There already is a constraint named {name!r}. Choose another name.")
             require_convex(name, constraint)
-        return Formulation(self.problem.objective, self.constraints | constraints)
+        return Formulation(self.problem.objective, self._constraints | constraints)
 
-    def load(self, values: dict[str, Any], multipliers: dict[str, Any]) -> "Formulation":
-        """Put in a solution that was found elsewhere, by the names of the variables and constraints."""
-        primal = {v.id: np.array(values[name], float).reshape(v.shape) for name, v in self.variables.items()}
-        known = {name: c for name, c in self.constraints.items() if name in multipliers}
-        dual = {c.id: np.array(multipliers[name], float).reshape(c.shape) for name, c in known.items()}
-        self.problem.unpack(Solution(cp.OPTIMAL, None, primal, dual, {}))
-        return self
+    def load(self, values: Mapping[str, Any], multipliers: Mapping[str, Any] | None = None) -> "Formulation":
+        """Put in a point that was found elsewhere, by the names of the variables and constraints.
+
+        Nothing is checked, so ``problem.status`` is ``"user_limit"``, CVXPY's word for values with no claim.
+        """
+        return load(self, values, multipliers or {}, certified=False)
 
     def latex(self) -> str:
         """The objective and the named constraints in LaTeX, with sizes and without the data."""
-        return problem_latex(self.problem, self.constraints)
+        return problem_latex(self.problem, self._constraints)
 
     def _repr_latex_(self) -> str:
         return f"$$\n{self.latex()}\n$$"
@@ -78,3 +112,21 @@ class Formulation:
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}{list(v.shape) if v.shape else ''}" for name, v in self.variables.items())
         return f"Formulation(variables: {sizes}; constraints: {', '.join(self.constraints) or 'none'})"
+
+
+def load(
+    formulation: Formulation, values: Mapping[str, Any], multipliers: Mapping[str, Any], certified: bool
+) -> Formulation:
+    """Put in values and multipliers by name. The status is "optimal" only for a point that is ``certified``."""
+    if missing := [name for name in formulation.variables if name not in values]:
+        raise ValueError(f"There is no value for the variables {shortlist(missing)}.")
+    primal = {v.id: np.array(values[name], float).reshape(v.shape) for name, v in formulation.variables.items()}
+    dual = {}
+    for name, constraint in formulation.constraints.items():
+        if name in multipliers:
+            dual[constraint.id] = np.array(multipliers[name], float).reshape(constraint.shape)
+        else:
+            for multiplier in constraint.dual_variables:  # those of an earlier solve belong to another point
+                multiplier.save_value(None)
+    formulation.problem.unpack(Solution(cp.OPTIMAL if certified else cp.USER_LIMIT, None, primal, dual, {}))
+    return formulation

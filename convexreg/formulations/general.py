@@ -80,6 +80,8 @@ def loss_dual(
     >>> round(cr.solve(loss_dual([-2, 1, 4], [1, 5, 6], cr.losses.ridge_objective(0))).value, 9)
     -1.5
     """
+    if len(objective.losses) > 1 or objective.nu is not None or np.isinf(objective.C):
+        raise ValueError("loss_dual states one curve, with a fixed tube and a finite C. See nu_svr_dual and svr_dual.")
     data = Inputs(X, y, sample_weight, kernel, fit_intercept=fit_intercept)
     loss, C, l1 = objective.loss, objective.C / objective.unit * data.data.weight, objective.l1 / objective.unit
     beta = cp.Variable(data.n, name="beta")
@@ -89,10 +91,11 @@ def loss_dual(
         cost += constant(loss.epsilon, "epsilon") * cp.norm1(beta)
     if loss.q:
         cost += constant(loss.q / np.where(C > 0, C, 1.0), "q") @ cp.square(beta) / 2
-    if np.isfinite(loss.hi):
+    if np.isfinite(loss.lo):
         constraints["beta_lower"] = beta >= constant(C * loss.lo, "l")
+    if np.isfinite(loss.hi):
         constraints["beta_upper"] = beta <= constant(C * loss.hi, "u")
-    elif not C.all():
+    if np.isinf(loss.hi - loss.lo) and not C.all():
         constraints["dropped"] = beta[C == 0] == 0
     if fit_intercept:
         constraints["balance"] = cp.sum(beta) == 0
@@ -106,15 +109,13 @@ def loss_dual(
     else:
         constraints["orthogonal"] = data.features().T @ beta == 0
     scaled = cost if objective.unit == 1 else constant(objective.unit, "mu") * cost
-    return Formulation(cp.Minimize(scaled), constraints, data.source(lambda: objective, fit_intercept))
+    source = data.source(lambda: objective, fit_intercept) if objective.is_fittable else None
+    return Formulation(cp.Minimize(scaled), constraints, source)
 
 
-def box_dual(problem: Problem, hide_box: bool = False, unit: float = 1.0) -> Formulation:
-    """The dual of the solvers' own problem, times ``unit``. The multiplier of ``balance`` is unit·θ.
-
-    With ``hide_box`` the box is given as the variable's bounds, which compiles faster and has no multipliers.
-    """
-    beta = cp.Variable(len(problem.y), name="beta", bounds=[problem.lo, problem.hi] if hide_box else None)
+def box_dual(problem: Problem, unit: float = 1.0) -> Formulation:
+    """The dual of the solvers' own problem, times ``unit``. The multiplier of ``balance`` is unit·θ."""
+    beta = cp.Variable(len(problem.y), name="beta")
     cost, constraints = -(constant(problem.y, "y") @ beta), {}
     if problem.gram is not None:
         cost = cp.quad_form(beta, cp.psd_wrap(constant(problem.gram.matrix(), "K"))) / 2 + cost
@@ -129,9 +130,9 @@ def box_dual(problem: Problem, hide_box: bool = False, unit: float = 1.0) -> For
             cost += cp.sum_squares(u) / 2
             force -= cp.multiply(constant(np.sqrt(problem.ridge), "p"), u)
         constraints["balance"] = force == constant(problem.cost, "c")
-    if not hide_box and (bounded := np.isfinite(problem.lo)).any():
+    if (bounded := np.isfinite(problem.lo)).any():
         constraints["beta_lower"] = beta[bounded] >= constant(problem.lo[bounded], "l")
-    if not hide_box and (bounded := np.isfinite(problem.hi)).any():
+    if (bounded := np.isfinite(problem.hi)).any():
         constraints["beta_upper"] = beta[bounded] <= constant(problem.hi[bounded], "h")
     return Formulation(cp.Minimize(cost if unit == 1 else constant(unit, "mu") * cost), constraints)
 

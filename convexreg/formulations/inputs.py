@@ -5,9 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Matrix
-from ..data import training_data
-from ..design import Design, FeatureDesign, kernel_design
+from ..data import Data, training_data
+from ..design import Design, FeatureDesign, KernelDesign, kernel_design
 from ..features import Features
 from ..kernels import Linear, resolve
 from ..limits import require_explicit
@@ -22,7 +21,7 @@ def constant(value: Any, name: str) -> Any:
 
 
 class Inputs:
-    """X, y and the weights of one formulation."""
+    """X, y and the weights of one formulation. An estimator passes its checked rows as a ``Design``."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, kernel: Any = "linear", **parameters: Any) -> None:
         self.symbol = "X"
@@ -30,34 +29,30 @@ class Inputs:
             self.symbol, X = X.name(), X.value
         self.symbolic = any(isinstance(value, cp.Expression) for value in parameters.values())
         check_parameters(**{k: v for k, v in parameters.items() if not isinstance(v, cp.Expression)})
-        if np.ndim(y) == 2 and np.shape(y)[1] == 1:  # unflattened, it would broadcast to n × n
-            y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asarray(y)[:, 0]
-        self.data = training_data(X, y, sample_weight, allow_1d=True)
-        X, self.n = self.data.X, len(self.data.y)
-        self.kernel = resolve(kernel, X, self.data.weight)
-        if isinstance(self.kernel, Linear):
-            require_explicit(self.n, X.shape[1], X.size + 2 * self.n)
+        if isinstance(X, FeatureDesign | KernelDesign):
+            self.data = Data(X.matrix if isinstance(X, FeatureDesign) else X.points, y, sample_weight)
+            self.design: Design = X
         else:
-            require_explicit(self.n, self.n)
-        self.design: Design = FeatureDesign(Features(), X)
-        if not isinstance(self.kernel, Linear):
-            self.design = kernel_design(self.kernel, X, np.inf, compiled=False)
-        if isinstance(self.design, FeatureDesign):
-            self.features()
+            if np.ndim(y) == 2 and np.shape(y)[1] == 1:  # unflattened, it would broadcast to n × n
+                y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asarray(y)[:, 0]
+            self.data = training_data(X, y, sample_weight, allow_1d=True)
+            self.design = _design(self.data, kernel)
+        self.n = len(self.data.y)
         self.y = constant(self.data.y, "y")
         self.weight = None if (self.data.weight == 1).all() else constant(self.data.weight, "s")
         self.count = constant(self.data.weight.sum(), "n" if self.weight is None else "S")
 
     def features(self) -> Any:
         """X, or for a kernel a matrix Φ with ΦΦᵀ = K."""
-        matrix: Matrix = self.design.explicit().matrix
-        self.design = FeatureDesign(Features(), matrix)
-        return constant(matrix, self.symbol if isinstance(self.kernel, Linear) else "Phi")
+        self.design = design = self.design.explicit()
+        require_explicit(self.n, design.matrix.shape[1], design.matrix.size + 2 * self.n * design.is_linear)
+        return constant(design.matrix, self.symbol if design.is_linear else "Phi")
 
     def kernel_norm(self, beta: Any) -> Any:
         """βᵀKβ. It is written ‖Φᵀβ‖² when the features are few, because their products lose half the digits."""
         if isinstance(self.design, FeatureDesign):
             return cp.sum_squares(self.features().T @ beta)
+        require_explicit(self.n, self.n)
         return cp.quad_form(beta, cp.psd_wrap(constant(self.design.gram.matrix(), "K")))
 
     def weighted(self, values: Any) -> Any:
@@ -78,6 +73,14 @@ class Inputs:
             return None
         made: Objective = objective()
         return Source(self.data, self.design, made, intercept)
+
+
+def _design(data: Data, kernel: Any) -> Design:
+    kernel = resolve(kernel, data.X, data.weight)
+    if isinstance(kernel, Linear):
+        return FeatureDesign(Features(), data.X)
+    require_explicit(len(data.y), len(data.y))
+    return kernel_design(kernel, data.X, np.inf, compiled=False)
 
 
 def linear_model(X: Any, fit_intercept: bool) -> tuple[Any, Any]:

@@ -80,8 +80,8 @@ def elastic_net(
     array([0.5714])
     """
     data = Inputs(X, y, sample_weight, alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
-    source = data.source(partial(elastic_net_objective, alpha, l1_ratio, data.data.weight.sum()), fit_intercept)
     w, prediction = linear_model(data.features(), fit_intercept)
+    source = data.source(partial(elastic_net_objective, alpha, l1_ratio, data.data.weight.sum()), fit_intercept)
     rho, rest = constant(l1_ratio, "rho"), constant(1 - l1_ratio, "(1 - rho)")
 
     penalty = cp.norm1(w) if l1_ratio == 1 else rho * cp.norm1(w) + rest * cp.sum_squares(w) / 2

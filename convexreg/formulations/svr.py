@@ -1,12 +1,15 @@
 """Support vector regression, primal and dual. A sample weight multiplies its row's C."""
 
 from functools import partial
+from math import inf
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
+from ..arrays import Array
 from ..losses import nu_svr_objective, svr_objective
-from .formulation import Formulation
+from .formulation import Formulation, Source
 from .inputs import Inputs, constant
 
 
@@ -19,6 +22,7 @@ def svr_primal(
     ----------
     X, y : array-like
     C, epsilon : float or cvxpy.Parameter
+        With ``C=inf``, the hard margin, there are no slacks: every row must lie in the tube.
     kernel : str, kernel object or function
         With a kernel, the features are a factor Φ of K = ΦΦᵀ.
     sample_weight : array-like, optional
@@ -32,6 +36,8 @@ def svr_primal(
     """
     data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
     X, y, source = data.features(), data.y, data.source(partial(svr_objective, C, epsilon))
+    if _is_hard(C):
+        return _hard_margin_primal(X, y, constant(epsilon, "epsilon"), data.data.kept, source)
     C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
 
     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
@@ -46,6 +52,20 @@ def svr_primal(
         "xi_minus_nonneg": xi_minus >= 0,
     }
     return Formulation(objective, constraints, source)
+
+
+def _is_hard(C: Any) -> bool:
+    return not isinstance(C, cp.Expression) and inf == C
+
+
+def _hard_margin_primal(X: Any, y: Any, epsilon: Any, counted: Array | None, source: Source | None) -> Formulation:
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    residual = y - (X @ w + b)
+    if counted is not None:  # a row of weight zero may lie anywhere
+        residual = cp.multiply(constant(np.isin(np.arange(y.size), counted), "s"), residual)
+
+    constraints = {"upper_tube": residual <= epsilon, "lower_tube": -residual <= epsilon}
+    return Formulation(cp.Minimize(cp.sum_squares(w) / 2), constraints, source)
 
 
 def svr_dual(
@@ -65,7 +85,7 @@ def svr_dual(
     (-1.805, 1000.0)
     """
     data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
-    y, source = data.y, data.source(partial(svr_objective, C, epsilon))
+    y, source, hard = data.y, data.source(partial(svr_objective, C, epsilon)), _is_hard(C)
     C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
 
     alpha, alpha_star = cp.Variable(data.n, name="alpha"), cp.Variable(data.n, name="alpha_star")
@@ -79,6 +99,10 @@ def svr_dual(
         "alpha_star_nonneg": alpha_star >= 0,
         "alpha_star_box": alpha_star <= data.weighted(C),
     }
+    if hard:
+        del constraints["alpha_box"], constraints["alpha_star_box"]
+        if data.data.kept is not None:
+            constraints["dropped"] = beta[data.data.weight == 0] == 0
     return Formulation(objective, constraints, source)
 
 
@@ -118,4 +142,6 @@ def nu_svr_dual(
 
     objective = cp.Minimize(data.kernel_norm(beta) / 2 - data.y @ beta)
     budget = cp.sum(alpha + alpha_star) == constant(C, "C") * constant(nu, "nu") * data.count
-    return Formulation(objective, fixed.constraints | {"budget": budget}, data.source(partial(nu_svr_objective, C, nu)))
+    return Formulation(
+        objective, {**fixed.constraints, "budget": budget}, data.source(partial(nu_svr_objective, C, nu))
+    )

@@ -8,10 +8,10 @@ import numpy as np
 from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
+from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
 from ..fitting.frame import by_curve
 from ..formulations.general import box_dual
 from ..problem import Solution
-from ..solvers.closed_form import certify_lasso, refine
 from .comparing import VALUES, Comparer
 from .textbook_checks import textbook_checks
 from .verification import Check, Verification, compare
@@ -83,7 +83,8 @@ def _of_squares(judge: Comparer) -> Certificate:
     assert fit.w is not None
     ridge, tol = objective.l2 / objective.C, fit.certificate.tol
     if fit.inverse is not None:
-        return refine(squares, fit.inverse, ridge, fit.w, tol, steps=0)[2]
+        v = squares.with_intercept(fit.w)
+        return certify_ridge(squares, fit.inverse, ridge, v, Slope.at(squares, fit.inverse, ridge, v, 0 * v), tol)
     return certify_lasso(squares, squares.with_intercept(fit.w), objective.l1 / objective.C, ridge, tol)
 
 

@@ -81,7 +81,7 @@ class Sweep:
 
     def solve(self, problem: Problem, start: Solution | None) -> Solved | None:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            solved = solve(problem, Run("structured", self.run.tol, shrinking=self.run.shrinking), False, start)
+            solved = solve(problem, Run("structured", self.run.tol, shrinking=self.run.shrinking), None, start)
         return solved if solved.certificate.ok else None
 
     def _remember(self, solved: Solved, lo: float, hi: float, epsilon: float) -> None:

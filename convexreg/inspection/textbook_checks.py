@@ -46,19 +46,13 @@ class _Textbook:
         elif judge.training.intercept:
             self.centre, self.offset = typical(dense(design.matrix)), float(typical(judge.y))
         if reduced:
-            self.X, self.y, self.weight = self._rows_of_factor()
+            self.X, self.y, self.weight = judge.training.squares.equivalent_rows()
         else:
             self.X, self.y, self.weight = dense(design.matrix) - self.centre, judge.y - self.offset, judge.weight
         if self.fit.inverse is not None and self.fit.inverse.dependent.any():
             self.X = self._without_redundant(self.X, self.fit.inverse.rank)
         self.reach = np.sqrt(squared_norms(self.X, axis=1).max())
         self.b_is_free = judge.training.intercept and not self.squared and not self._intercept_is_pinned()
-
-    def _rows_of_factor(self) -> tuple[Array, Array, Array]:
-        """A few centred rows, with weights, that have the same sum of squares and total weight as the data."""
-        R, total = self.judge.training.squares.reduced, self.judge.training.total_weight
-        rows = np.vstack([R, -R]) * (len(R) / total) ** 0.5
-        return rows[:, :-1], rows[:, -1], np.full(len(rows), total / len(rows))
 
     def _without_redundant(self, X: Array, rank: int) -> Array:
         """X with its dependent columns set to zero. A solver would fit their rounding errors."""
@@ -116,7 +110,8 @@ class _Textbook:
         dual = judge.views.dual_of(rows, self.y, kernel=kernel, sample_weight=self.weight)
         if not judge.solved(dual, "dual"):
             return
-        values = {name: variable.value for name, variable in (primal.variables | dual.variables).items()}
+        values = {name: variable.value for name, variable in {**primal.variables, **dual.variables}.items()}
+        values = {"xi_plus": 0.0, "xi_minus": 0.0} | values  # a hard margin has no slacks
         tube, w = "alpha" in values, values["w"]
         beta = values["alpha"] - values["alpha_star"] if tube else values["beta"]
         terms = values["alpha"] + values["alpha_star"] if tube else np.abs(beta)

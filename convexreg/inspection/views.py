@@ -13,11 +13,11 @@ from ..features import BasisFeatures, Features
 from ..fitting.assemble import assemble
 from ..fitting.constrained import model_variables
 from ..fitting.fitted import Fitted
-from ..fitting.named import named_values, non_crossing
+from ..fitting.named import kernel_weights, named_values
 from ..fitting.records import Training
 from ..fitting.restore import restored
 from ..fitting.solve import solve
-from ..formulations.formulation import Formulation
+from ..formulations.formulation import Formulation, load
 from ..formulations.general import box_dual
 from ..formulations.inputs import constant
 from ..kernels import Precomputed
@@ -48,11 +48,7 @@ class Views:
         fit, design = self.fitted.fit, self.training.design.explicit()
         if fit.w is not None:
             return design, fit.w
-        weights = fit.beta
-        assert weights is not None
-        if weights.ndim == 2:  # a pair that is kept apart pushes the lower curve down and the upper one up
-            weights = weights - np.diff(np.pad(non_crossing(self.fitted), [(0, 0), (1, 1)]), axis=1)
-        return design, design.matrix.T @ weights
+        return design, design.matrix.T @ kernel_weights(fit)
 
     def _require_room(self) -> None:
         n, fit = len(self.fitted.data.y), self.fitted.fit
@@ -113,7 +109,7 @@ class Views:
             if not np.isnan(price.multiplier).any():
                 name = _beside(price.name, plain)
                 multipliers[name] = price.multiplier.reshape(primal.constraints[name].shape, order="F")
-        return primal.load(values, multipliers)
+        return load(primal, values, multipliers, fit.certificate.ok)
 
     def dual(self) -> Formulation:
         """The dual on all the rows, with the solution and its multipliers loaded."""
@@ -130,7 +126,7 @@ class Views:
             _, matrix, w = self._on_all_rows()
             dual = self.dual_of(matrix, data.y, sample_weight=data.weight)
         values = named_values(self.fitted, w)
-        return dual.load(values, values)
+        return load(dual, values, values, fit.certificate.ok)
 
     def _solvers_dual(self) -> Formulation:
         """With constraints or several curves, β has an entry for each constraint too."""
@@ -143,7 +139,7 @@ class Views:
             "beta_upper": unit * np.where(np.isinf(upper), residual - lower, 0.0)[np.isfinite(problem.hi)],
         }
         values = {"beta": point.beta, "u": np.sqrt(problem.ridge) * point.theta}
-        return box_dual(problem, unit=unit).load(values, multipliers)
+        return load(box_dual(problem, unit), values, multipliers, self.fitted.fit.certificate.ok)
 
 
 def _beside(name: str, formulation: Formulation) -> str:

@@ -1,85 +1,142 @@
 """The way from a problem to a certified solution: a start, the finish, and the certificate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.certificate import Certificate
+from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
 from .conditioning import conditioned
-from .finish import PRECISION, finish, with_central_intercepts
+from .finish import PRECISION, finish
 from .merging import merged
 from .run import Run
 from .structured import structured_starts
 
 WARM_COLUMNS, WARM_ROWS = 60, 20_000  # beyond these, the finish pivots too often or too slowly
 WARM_ROUNDS = 8  # of the finish from a warm start, before it is taken to be too far away
+FAR_TARGET = 1e5  # times the spread: beyond this, a target costs the solvers digits that they need
+MAX_RESTRICTIONS = 12  # rounds of adding the constraints that an answer breaks
+
+Start = Callable[[Problem, Run], Iterator[Solution]]  # OSQP's points for a problem, each better than the last
 
 
 @dataclass(frozen=True)
 class Solved:
-    """The best point that was found. Only its certificate says whether it is the optimum."""
+    """The best point that was found. Only its certificate says whether it is the optimum.
+
+    ``solver`` is the one whose point was finished. If that point was ``warm``, it came from an earlier solve.
+    """
 
     point: Solution
     certificate: Certificate
     solver: str
     residual: Array | None = None
+    warm: bool = False
 
 
-def solve(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None = None) -> Solved:
-    """Try each start in turn, until one finishes at a point that passes the certificate."""
-    if (smaller := merged(problem)) is not None:
-        warm = warm and Solution(smaller.gathered(warm.beta), warm.theta)
-        solved = solve(smaller.problem, run, use_osqp, warm)
-        assert solved.residual is not None
-        point = Solution(smaller.shared(solved.point.beta), solved.point.theta)
-        return replace(solved, point=point, residual=solved.residual[smaller.place])
-    working, basis = conditioned(problem)
-    if warm is not None and basis is not None:
-        warm = Solution(warm.beta, np.linalg.lstsq(basis, warm.theta)[0])
-
-    def judged(point: Solution, solver: str) -> Solved:
-        if basis is not None:
-            point = with_central_intercepts(problem, Solution(point.beta, basis @ point.theta))
-        return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point))
-
+def solve(problem: Problem, run: Run, osqp: Start | None = None, warm: Solution | None = None) -> Solved:
+    """The optimum, from OSQP's start if there is one. Each form of the problem only finds a point for it."""
     attempts = []
-    for solver, point in _starts(working, run, use_osqp, warm):
-        if run.exhausted:
-            return judged(replace(point, beta=np.clip(point.beta, problem.lo, problem.hi)), solver)
-        point = finish(working, point, PRECISION / 100 if problem.has_constraints else PRECISION)
-        solved = judged(point, solver)
-        if not solved.certificate.ok or solved.certificate.gap > run.tol / 20:
-            solved = min(solved, judged(finish(working, point, precision=0.0), solver), key=_badness)
-        run.show(solved.certificate.gap)
-        if solved.certificate.ok:
+    for form in _with_nearer_targets(problem):
+        solved = _from_each_start(form, run, osqp, warm)
+        if form.has_constraints and form.gram is None and not solved.certificate.ok and not run.exhausted:
+            solved = _on_binding_constraints(form, solved, run)
+        if form is not problem:
+            solved = judged(problem, solved, solved.point, run.tol)
+        if solved.certificate.ok or run.exhausted:
             return solved
         attempts.append(solved)
     return min(attempts, key=_badness)
 
 
+def judged(problem: Problem, solved: Solved, point: Solution, tol: float) -> Solved:
+    """The same solve, with its point as it stands in another problem, certified there."""
+    return Solved(point, certify(problem, point, tol), solved.solver, problem.residual(point), solved.warm)
+
+
+def _with_nearer_targets(problem: Problem) -> Iterator[Problem]:
+    """The problem with its far targets pulled in, then less so, and then as it is.
+
+    A row whose multiplier ends on a bound has the same say in the optimum however far out it lies.
+    """
+    limit = FAR_TARGET * problem.spread
+    if np.abs(problem.y).max() > limit:
+        reach = np.where(np.isfinite(problem.hi - problem.lo), np.abs(problem.y) - problem.epsilon, 0.0)
+        while (far := reach > limit).any():
+            yield replace(problem, y=np.where(far, np.copysign(limit + problem.epsilon, problem.y), problem.y))
+            limit = FAR_TARGET * reach[far].min()
+    yield problem
+
+
+def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solution | None) -> Solved:
+    """Try each start in turn, until one finishes at a point that passes the certificate."""
+    reduction = merged(problem) or conditioned(problem)
+    working = reduction.problem
+
+    def starts() -> Iterator[tuple[str, Solution]]:
+        near = warm and reduction.inward(warm)
+        if near is not None and _finish_suits_warm_start(working, osqp is not None):
+            inside = Solution(np.clip(near.beta, working.lo, working.hi), near.theta)
+            trial = finish(working, inside, run=Run(max_iter=WARM_ROUNDS * (1 if working.gram is None else 10)))
+            if certify(working, trial, run.tol).ok:
+                yield "warm", trial
+        if osqp is not None:
+            yield from (("osqp", reduction.inward(point)) for point in osqp(problem, run))
+        if osqp is None or run.solver != "osqp":
+            if near is None and not working.cost.any() and working.epsilon.all() and (flat := _inside_tube(working)):
+                yield "structured", flat
+            yield from (("structured", point) for point in structured_starts(working, run, near))
+
+    def outcome(point: Solution, source: str) -> Solved:
+        point, solver = reduction.outward(point), "structured" if source == "warm" else source
+        return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point), source == "warm")
+
+    attempts = []
+    for source, point in starts():
+        if run.exhausted:
+            return outcome(replace(point, beta=np.clip(point.beta, working.lo, working.hi)), source)
+        point = finish(working, point, PRECISION / 100 if problem.has_constraints else PRECISION)
+        solved = outcome(point, source)
+        if not solved.certificate.ok or solved.certificate.gap > run.tol / 20:
+            solved = min(solved, outcome(finish(working, replace(point), precision=0.0), source), key=_badness)
+        run.show(solved.certificate.gap)
+        if solved.certificate.ok:
+            return solved
+        attempts.append(solved)
+    return min(attempts, key=_badness) if attempts else Solved(problem.zero(), from_gap(0, np.inf, 0, run.tol), "none")
+
+
+def _on_binding_constraints(problem: Problem, failed: Solved, run: Run) -> Solved:
+    """Solve with only the constraints that bind, and add those that the answer breaks.
+
+    A constraint that holds nothing back still looks like data to the conditioning, and hides weak directions.
+    """
+    equation = np.isinf(problem.lo) & np.isinf(problem.hi)
+    kept, solved = ~problem.is_constraint | equation, failed
+    for _ in range(MAX_RESTRICTIONS):
+        if kept.all() or failed.solver == "none":
+            break
+        rows, beta = kept.nonzero()[0], np.zeros(len(kept))
+        start = Solution(solved.point.beta[rows], solved.point.theta)
+        found = _from_each_start(problem.take(rows), run, _only(start) if solved.solver == "osqp" else None, None)
+        beta[rows] = found.point.beta
+        solved = judged(problem, found, Solution(beta, found.point.theta), run.tol)
+        broken = ~kept & (np.asarray(solved.residual) < 0)
+        if solved.certificate.ok or not broken.any():
+            break
+        kept |= broken
+    return min(failed, solved, key=_badness)
+
+
+def _only(point: Solution) -> Start:
+    return lambda problem, run: iter([point])
+
+
 def _badness(solved: Solved) -> tuple[bool, float]:
     return solved.certificate.badness
-
-
-def _starts(problem: Problem, run: Run, use_osqp: bool, warm: Solution | None) -> Iterator[tuple[str, Solution]]:
-    route = "osqp" if use_osqp else "structured"
-    if warm is None and not problem.cost.any() and problem.epsilon.all() and (flat := _inside_tube(problem)):
-        yield route, flat
-    if warm is not None and _finish_suits_warm_start(problem, use_osqp):
-        inside = Solution(np.clip(warm.beta, problem.lo, problem.hi), warm.theta)
-        trial = finish(problem, inside, run=Run(max_iter=WARM_ROUNDS * (1 if problem.gram is None else 10)))
-        if certify(problem, trial, run.tol).ok:
-            yield route, trial
-    if use_osqp:
-        from .osqp_start import osqp_starts  # imports CVXPY
-
-        yield from (("osqp", point) for point in osqp_starts(problem, run))
-    if run.solver != "osqp":
-        yield from (("structured", point) for point in structured_starts(problem, run, warm))
 
 
 def _finish_suits_warm_start(problem: Problem, use_osqp: bool) -> bool:

@@ -1,47 +1,91 @@
 """A change of variables that makes the columns of a linear model independent and well conditioned."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, Matrix
+from ..arrays import EPS, Array, Matrix
+from ..limits import require_memory
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
 from ..linalg.products import weighted_gram
-from ..problem import Problem
+from ..problem import Problem, Solution
+from .finish import with_central_intercepts
 
 WELL_CONDITIONED = 1e-5  # the least eigenvalue of the scaled Gram matrix that the solvers take as it is
 
 
-def conditioned(problem: Problem) -> tuple[Problem, Array | None]:
-    """An equivalent problem, and the matrix that takes its θ back, or None if nothing had to change.
+@dataclass(frozen=True)
+class Conditioned:
+    """The ``original`` problem in the coefficients of ``basis``, or as it was if that is None."""
+
+    problem: Problem
+    original: Problem
+    basis: Array | None = None
+
+    def inward(self, point: Solution) -> Solution:
+        """The point with the same fitted values and penalty. The new columns are orthogonal, so products give it."""
+        if self.basis is None:
+            return point
+        original, n = self.original, len(point.beta)
+        penalty = _stiff_ridge(original) * point.theta
+        return Solution(point.beta, (self.problem.A.T @ (original.A @ point.theta) + penalty @ self.basis) / n)
+
+    def outward(self, point: Solution) -> Solution:
+        """The point in the original coefficients."""
+        if self.basis is None:
+            return point
+        return with_central_intercepts(self.original, Solution(point.beta, self.basis @ point.theta))
+
+
+def conditioned(problem: Problem) -> Conditioned:
+    """An equivalent problem whose columns are well conditioned.
 
     Directions that change neither a residual nor the penalty are dropped, so θ is the one of least norm.
     """
     n, d = problem.A.shape
     if problem.gram is not None:
-        return problem, None
-    ridge = problem.ridge * problem.spread / problem.box_scale
-    if (d <= n or ridge.any()) and _is_well_conditioned(problem.A, ridge):
-        return problem, None
+        return Conditioned(problem, problem)
+    ridge = _stiff_ridge(problem)
+    magnitude = problem.column_offset * n**0.5 + np.zeros(d)
+    if d <= n or ridge.any():
+        require_coefficients(d)
+        if _is_well_conditioned(problem.A, ridge, magnitude):
+            return Conditioned(problem, problem)
 
     M = factor(Rows(problem.A, np.zeros(n), None, np.zeros(d + 1))).R[:, 1:-1]
-    inverse = invert(M, ridge, np.zeros(d))
+    inverse = invert(M, ridge, magnitude)
     if not inverse.rank or not isinstance(problem.A, np.ndarray) and n * d > 2e7:
-        return problem, None
+        return Conditioned(problem, problem)
     basis, new_ridge = inverse.root * n**0.5, np.zeros(inverse.rank)
     if ridge.any():  # turn once more, so that the penalty is diagonal again
         _, roots, turn = np.linalg.svd(np.sqrt(problem.ridge)[:, None] * basis)
         basis, new_ridge[: len(roots)] = basis @ turn.T, roots**2
         new_ridge[np.count_nonzero(ridge) :] = 0.0
-    return replace(problem, A=problem.A @ basis, ridge=new_ridge, cost=problem.cost @ basis), basis
+    turned = replace(problem, A=problem.A @ basis, ridge=new_ridge, cost=problem.cost @ basis, column_offset=0.0)
+    return Conditioned(turned, problem, basis)
 
 
-def _is_well_conditioned(A: Matrix, ridge: Array) -> bool:
+def require_coefficients(count: int) -> None:
+    """Refuse a problem whose Newton systems, with a row and a column for each coefficient, do not fit."""
+    require_memory(
+        8 * 8 * count**2,
+        f"A problem with {count:,} coefficients",
+        "Use fewer columns or levels, or a model that works on the rows, such as SVR(kernel='linear').",
+    )
+
+
+def _stiff_ridge(problem: Problem) -> Array:
+    """The penalty, on the scale of AᵀA."""
+    return problem.ridge * problem.spread / problem.box_scale
+
+
+def _is_well_conditioned(A: Matrix, ridge: Array, magnitude: Array) -> bool:
     """If a sample of the rows is well conditioned, so are they all. A sample of sparse rows would miss columns."""
     n, d = A.shape
     step = max(1, n // (20 * d + 500)) if isinstance(A, np.ndarray) else 1
     sample = A[::step] if step > 1 else A
     gram = weighted_gram(sample, np.full(sample.shape[0], float(step))) + np.diag(ridge)
     size = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    return well_conditioned_cholesky(gram / np.outer(size, size), WELL_CONDITIONED) is not None
+    least = WELL_CONDITIONED + 1e2 * np.max(EPS * magnitude / size * (ridge == 0)) ** 2  # rounding is not data
+    return well_conditioned_cholesky(gram / np.outer(size, size), least) is not None

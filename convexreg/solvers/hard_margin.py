@@ -13,14 +13,14 @@ from ..arrays import EPS
 from ..certificates.certificate import SAFETY
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
-from .choice import Solved, solve
+from .choice import Solved, Start, solve
 from .run import Run
 
 ROOM = 1e4  # the box that is tried, as a multiple of penalty / spread, which is the multipliers' least size
 MAX_ATTEMPTS = 8
 
 
-def with_hard_margin(problem: Problem, solved: Solved, run: Run) -> Solved:
+def with_hard_margin(problem: Problem, solved: Solved, run: Run, osqp: Start | None) -> Solved:
     """A better answer if the problem is of that kind, and otherwise the one that was given."""
     certificate, unit = solved.certificate, problem.box_scale * problem.spread
     resolved = certificate.ok and certificate.floor <= run.tol and certificate.primal_objective > 1e-6 * unit
@@ -34,12 +34,13 @@ def with_hard_margin(problem: Problem, solved: Solved, run: Run) -> Solved:
         if not 0 < share < 1:
             break
         tight = replace(problem, lo=share * problem.lo, hi=share * problem.hi, epsilon=problem.epsilon - margin)
-        point = solve(tight, run, use_osqp=run.solver == "osqp").point
+        found = solve(tight, run, osqp)
+        point = found.point
         needed = ROOM * _penalty(problem, point) / unit
         if ((point.beta <= tight.lo) | (point.beta >= tight.hi)).any():
             share *= ROOM
         elif (certificate := certify(problem, point, run.tol)).ok and needed > share / ROOM:
-            return Solved(point, certificate, solved.solver, problem.residual(point))
+            return Solved(point, certificate, found.solver, problem.residual(point))
         else:
             share = min(needed, share / ROOM)
     return solved

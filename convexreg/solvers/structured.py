@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, dense
+from ..arrays import dense
 from ..lazy import cached_property
 from ..limits import fits_in_memory
 from ..linalg.gram import IndexedGram
@@ -114,8 +114,7 @@ class _InteriorPoints:
             ridge=np.concatenate([np.ones(rank), problem.ridge]),
             cost=np.concatenate([np.zeros(rank), problem.cost]),
         )
-        linear, basis = conditioned(linear)
-        point = screened(linear, run)
-        point = point if run.exhausted else finish(linear, point)
-        theta: Array = point.theta if basis is None else basis @ point.theta
-        return Solution(point.beta, theta[rank:])
+        reduction = conditioned(linear)
+        point = screened(reduction.problem, run)
+        point = reduction.outward(point if run.exhausted else finish(reduction.problem, point))
+        return Solution(point.beta, point.theta[rank:])

@@ -1,0 +1,94 @@
+"""The proofs for a squared loss without constraints, from the residuals on the rows and the factor of the columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import EPS, Array
+from ..linalg.inverse import Inverse, invert
+from ..linalg.sum_of_squares import Squares
+from .certificate import SAFETY, Certificate, from_gap
+
+ALWAYS_EXACT = 4_000  # entries up to which sums in extra precision cost next to nothing
+EXACT_IF_NEEDED = 2_000_000  # and up to which they are worth their cost on ill-conditioned columns
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The sum of squares plus ridge·‖w‖² at one point: its ``value``, and half of minus its gradient.
+
+    ``total`` is that gradient's entry for the intercept. If ``exact``, they were summed in extra precision.
+    """
+
+    value: float
+    gradient: Array
+    total: float
+    exact: bool
+
+    @classmethod
+    def at(cls, squares: Squares, inverse: Inverse, ridge: float, v: Array, low: Array) -> "Slope":
+        """Measured on the rows, at v + low."""
+        entries = np.inf if squares.rows is None else np.prod(squares.rows.X.shape)
+        exact = bool(entries <= (EXACT_IF_NEEDED if inverse.ill_conditioned else ALWAYS_EXACT))
+        total, products, sum_squares = squares.measure(v, low if exact else None)
+        return cls(float(sum_squares + ridge * v[1:] @ v[1:]), products - ridge * v[1:], float(total), exact)
+
+
+def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, slope: Slope, tol: float) -> Certificate:
+    """A quadratic with gradient 2g and Hessian 2H lies exactly gᵀH⁺g above its minimum."""
+    half = slope.gradient @ inverse.root
+    gap = half @ half + slope.total**2 / squares.factor.weight
+    norms, size, unfitted = squares.scales(v)
+    if ridge and inverse.rank < len(norms):  # in the directions that the inverse leaves out, H is the penalty alone
+        M, step = squares.reduced[:, :-1], inverse.root @ half
+        left = slope.gradient - (M @ step) @ M - ridge * step
+        gap = (gap**0.5 + np.linalg.norm(left) / ridge**0.5) ** 2
+    rounding = 1e-6 * squares.magnitude  # a column that is constant but for its last digits explains nothing
+    unexplained = np.abs(slope.gradient) / np.maximum((norms + ridge**0.5 + rounding) * size, 1e-300)
+    floor = (SAFETY ** (1 if slope.exact else 2) * EPS * size) ** 2
+    return from_gap(slope.value, min(gap, slope.value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
+
+
+def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:
+    """The gap of (sum of squares + ridge·‖w‖²)/2 + l1·‖w‖₁, with the residuals scaled to be dual feasible."""
+    total, products, sum_squares = squares.measure(v)
+    w, (norms, size, unfitted) = v[1:], squares.scales(v)
+    gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
+    primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.factor.weight
+    # Any vector can serve as the dual point. So the residuals' own errors do not count, only those of their products.
+    length = sum_squares**0.5 + SAFETY * EPS * size
+    noise = SAFETY * EPS * length * (norms + squares.factor.weight**0.5 * np.abs(squares.factor.offset[:-1]))
+
+    def bound(gradient: Array) -> tuple[float, float]:
+        shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
+        return float(np.abs(l1 * np.abs(w) - shrink * gradient * w).sum()), float((1 - shrink) ** 2 * smooth)
+
+    mismatch, lost = bound(gradient)
+    if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):
+        other_mismatch, other_lost = bound(moved[0])
+        mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
+    floor = noise @ np.abs(w) + (SAFETY * EPS * size) ** 2
+    return from_gap(
+        primal, min(mismatch + lost + distance, primal), floor, tol, unfitted=unfitted, complementarity=mismatch
+    )
+
+
+def _dual_on_support(
+    squares: Squares, w: Array, gradient: Array, l1: float, ridge: float
+) -> tuple[Array, float] | None:
+    """A better dual point: the residuals after a Newton step on the support, which rounding in w does not spoil.
+
+    Returns their gradient, and their squared distance from the present residuals.
+    """
+    M, support = squares.reduced[:, :-1], w.nonzero()[0]
+    if not len(support):
+        return None
+    used, wanted = M[:, support], l1 * np.sign(w[support])
+    inverse = invert(used, np.full(len(support), ridge), np.zeros(len(support)))
+    moved, step = gradient.copy(), np.zeros(len(support))
+    for _ in range(3):
+        change = inverse.times(moved[support] - wanted)
+        moved -= (used @ change) @ M
+        moved[support] -= ridge * change
+        step += change
+    return moved, float(np.sum((used @ step) ** 2) + ridge * step @ step)

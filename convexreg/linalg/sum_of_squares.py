@@ -1,0 +1,69 @@
+"""A weighted sum of squares, held as its factor and measured on its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, squared_norms
+from .exact import exact_dot, two_product
+from .factor import Factor, Rows
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Σ weightᵢ·(yᵢ − w·xᵢ − b)², through its factor and, if they are at hand, its rows.
+
+    Coefficients are passed as v = (c, w), where c is the fit at the factor's origin. Without an intercept
+    the origin is zero and c stays zero.
+    """
+
+    factor: Factor
+    rows: Rows | None
+    intercept: bool
+
+    @property
+    def reduced(self) -> Array:
+        """A few rows (x, y) on which a model without an intercept has the same sum of squares."""
+        return self.factor.R[int(self.intercept) :, 1:]
+
+    @property
+    def magnitude(self) -> Array:
+        """The norm of each column of X, not centred."""
+        return np.sqrt(squared_norms(self.factor.moved(np.zeros(len(self.factor.origin))).R[:, 1:-1], axis=0))
+
+    def equivalent_rows(self) -> tuple[Array, Array, Array]:
+        """X, y and weights of a few centred rows that have the same sum of squares and total weight as the data."""
+        R, total = self.reduced if len(self.reduced) else 0 * self.factor.R[:, 1:], self.factor.weight
+        rows = np.vstack([R, -R]) * (len(R) / total) ** 0.5
+        return rows[:, :-1], rows[:, -1], np.full(len(rows), total / len(rows))
+
+    def with_intercept(self, w: Array) -> Array:
+        """v for these coefficients and their best intercept."""
+        offset = self.factor.offset
+        return np.append(offset[-1] - offset[:-1] @ w if self.intercept else 0.0, w)
+
+    def measure(self, v: Array, low: Array | None = None) -> tuple[float, Array, float]:
+        """Σ weight·r, the centred columns' products with the residuals, and the sum of squares.
+
+        With ``low``, the rest of v, all is computed in extra precision.
+        """
+        signed = np.append(-v, 1.0)
+        if self.rows is None:
+            residual = self.factor.R @ signed
+            sums = np.append(residual @ self.factor.R, residual @ residual)
+        elif low is None:
+            sums = self.rows.images(signed[:, None])[:, 0]
+        else:
+            Z = Rows(self.rows.X, self.rows.y, None, self.rows.origin).whole()
+            residual, rest = weighted = exact_dot(Z, signed, np.append(-low, 0.0))
+            if self.rows.weight is not None:
+                product, error = two_product(self.rows.weight, residual)
+                weighted = product, error + self.rows.weight * rest
+            sums = np.append(exact_dot(Z.T, *weighted)[0], residual @ weighted[0])
+        total = sums[0] if self.intercept else 0.0
+        return total, sums[1:-2] - total * self.factor.offset[:-1], sums[-1]
+
+    def scales(self, v: Array) -> tuple[Array, float, float]:
+        """The columns' norms, the size of the terms in the residuals, and the sum of squares of no fit."""
+        norms = np.sqrt(squared_norms(self.factor.R, axis=0))
+        return norms[1:-1], float(norms @ np.abs(np.append(v, 1.0))), float(norms[-1] ** 2)
