@@ -7,6 +7,8 @@ from scipy import sparse
 
 from ..arrays import Array, Matrix, stack_rows, typical
 from ..design import KernelDesign
+from ..errors import TooLargeError
+from ..limits import require_memory
 from ..linalg.gram import CurvesGram
 from ..losses import Objective
 from ..problem import Problem
@@ -15,6 +17,10 @@ from .frame import Frame
 from .records import Training
 
 DENSE_CURVES = 4_000_000  # entries up to which the block-diagonal matrix of several curves is kept dense
+MAX_CURVE_WORK = (
+    2_000_000_000  # levels² × rows; neighbouring levels cross on ever more rows, so the work grows with both
+)
+ROW_ARRAYS = 60  # arrays with an entry for each row that the solvers hold at once
 
 
 def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
@@ -61,7 +67,12 @@ def _with_free_tube(problem: Problem, nu: float) -> Problem:
 
 def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
     """Each row once for each curve, with that curve's loss and its own block of θ."""
-    k, losses = frame.n_curves, frame.objective.losses
+    k, losses, (n, d) = frame.n_curves, frame.objective.losses, problem.A.shape
+    what, remedy = f"A joint fit of {k:,} levels on {n:,} rows", "Fit fewer levels at a time, or each on its own."
+    if k * k * n > MAX_CURVE_WORK:
+        raise TooLargeError(f"{what} is too large: levels² × rows may be at most {MAX_CURVE_WORK:,}. {remedy}")
+    require_memory(8 * k * (n * (ROW_ARRAYS + 6 * k * bool(problem.gram)) + 6 * problem.A.size), what, remedy)
+    require_coefficients(k * d)
     if isinstance(problem.A, np.ndarray) and (problem.gram or problem.A.size * k**2 <= DENSE_CURVES):
         A = np.kron(np.eye(k), problem.A)
     else:

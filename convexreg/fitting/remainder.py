@@ -36,5 +36,7 @@ def with_kernel_remainder(fit: Fit, training: Training) -> Fit:
     exact = sum(column @ gram.times(column) for column in beta.T)
     remainder = max(float(exact - np.sum((Phi.T @ beta) ** 2)), 0.0)
     rounding = SAFETY * EPS * float(squared_norms(Phi, axis=1) @ squared_norms(beta, axis=1))
+    by_kernel, by_factor = fit.predictor(data.X), Phi @ fit.w + fit.b  # predict takes the first way
+    rounding += 2 * float(np.abs(beta * (by_kernel - by_factor).reshape(beta.shape)).sum())
     certificate = certificate.widened(objective.unit * remainder / 2, objective.unit * rounding / 2)
     return replace(fit, certificate=replace(certificate, note=NOTE) if fit.rules else certificate)

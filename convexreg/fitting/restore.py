@@ -1,9 +1,9 @@
 """The training rows of a fitted model, entered again exactly as they were for the fit."""
 
-import numpy as np
-
+from ..arrays import Array, Matrix
 from ..design import Design, FeatureDesign, KernelDesign, kernel_design
-from ..kernels import Precomputed
+from ..features import KernelFeatures
+from ..kernels import Kernel, Precomputed
 from ..linalg.gram import make_gram
 from .fitted import Fitted
 from .records import Training
@@ -17,13 +17,18 @@ def restored(fitted: Fitted) -> Training:
     data = fitted.data if kept is None else fitted.data.take(kept)
     design: Design
     if fit.features is not None:
-        design = FeatureDesign(fit.features, fit.features(data.X))
-    elif fit.kernel is not None and fit.kernel.semidefinite:
-        compiled = fit.solver == "structured"
-        design = KernelDesign(fit.kernel, data.X, make_gram(fit.kernel, data.X, CACHE_BYTES, compiled), None, compiled)
+        gram = None
+        if isinstance(fit.features, KernelFeatures) and fit.features.mix is None:
+            gram = _of_kernel(fit.features.kernel, data.X, kept, False).gram
+        design = FeatureDesign(fit.features, fit.features(data.X), gram)
     else:
         assert fit.kernel is not None
-        square = isinstance(fit.kernel, Precomputed) and kept is not None
-        X: np.ndarray = data.X[:, kept] if square else data.X
-        design = kernel_design(fit.kernel, X, CACHE_BYTES, False, kept, quiet=True)
+        design = _of_kernel(fit.kernel, data.X, kept, fit.solver == "structured")
     return Training(data, design, fitted.intercept)
+
+
+def _of_kernel(kernel: Kernel, X: Matrix, kept: Array | None, compiled: bool) -> Design:
+    if kernel.semidefinite:
+        return KernelDesign(kernel, X, make_gram(kernel, X, CACHE_BYTES, compiled), None, compiled)
+    square = isinstance(kernel, Precomputed) and kept is not None
+    return kernel_design(kernel, X[:, kept] if square else X, CACHE_BYTES, False, kept, quiet=True)
