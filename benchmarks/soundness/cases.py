@@ -15,7 +15,8 @@ Case = Regression | Program
 # Each family's function, and its cases in every 200.
 FAMILIES = {
     "tables": (families.tables, 62),
-    "plain": (families.plain, 12),
+    "plain": (families.plain, 7),
+    "extreme": (families.extreme, 5),
     "constrained": (families.constrained, 16),
     "units": (families.units, 18),
     "loose": (families.loose, 9),

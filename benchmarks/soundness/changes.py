@@ -42,8 +42,6 @@ def column_units(random: Generator, case: Regression) -> None:
     else:
         powers = {"alpha": 1 if case.name == "Lasso" else 2, "l1": 1, "l2": 2, "C": -2}
         given |= {key: given[key] * unit**power for key, power in powers.items() if key in given}
-        if "C" in given:
-            case.notes.append("C to match")
     case.inputs = case.inputs * unit
     case.notes.append(f"X times {unit:.0e}")
 
@@ -51,6 +49,18 @@ def column_units(random: Generator, case: Regression) -> None:
 def one_large_column(random: Generator, case: Regression) -> None:
     case.inputs[:, 0] *= (unit := decades(random, 2, 5))
     case.notes.append(f"one column times {unit:.0e}")
+
+
+def extreme_parameters(random: Generator, case: Regression) -> None:
+    """Far too much regularisation or far too little, and a kernel that is almost constant or almost diagonal."""
+    given = case.parameters
+    for key in ("C", "alpha", "l1", "l2", "epsilon", "delta"):
+        if given.get(key) and random.random() < 0.7:
+            given[key] *= decades(random, *((-8, 2) if key in ("epsilon", "delta") else (-8, 8)))
+    if case.kernel != "linear" and random.random() < 0.6:
+        given["gamma"] = case.gamma * decades(random, -7, 3)
+    if "quantile" in given and random.random() < 0.5:
+        given["quantile"] = pick(random, 1e-4, 0.999, [0.001, 0.999], [0.5, 0.500001])
 
 
 def offsets(random: Generator, case: Regression) -> None:

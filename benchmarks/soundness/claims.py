@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 RELATIVE = 1e-6  # the largest gap that a certificate may pass
-ROUNDING = 32 * np.finfo(float).eps  # of a sum in float64, relative to its terms
+ROUNDING = 8 * np.finfo(float).eps  # of a sum in float64, relative to its terms
 ZERO = 1e-12  # of the objective of no fit: an exact fit
 
 

@@ -52,13 +52,13 @@ class ConeProgram:
         self.P.append(_entries(variables, (variables, np.triu(matrix) if matrix.ndim == 2 else matrix)))
 
     def rows(self, kind: str, b: Array, *terms: Term, power: float = 0.0) -> Array:
-        """Σ terms == b, Σ terms <= b, or b − Σ terms in one "ball" or, three rows at a time, in "power" cones."""
+        """Σ terms == b, Σ terms <= b, or b − Σ terms in a "ball" or, three rows each, in "balls" or "power" cones."""
         rows = len(self.b) + np.arange(len(b))
         self.b = np.append(self.b, np.asarray(b, float))
         self.A += [_entries(rows, term) for term in terms]
         self.kinds += [kind] * len(b)
-        if kind == "power":
-            self.cones += [clarabel.PowerConeT(power)] * (len(b) // 3)
+        if kind in ("balls", "power"):
+            self.cones += [clarabel.PowerConeT(power) if power else clarabel.SecondOrderConeT(3)] * (len(b) // 3)
         else:
             cone = {"==": clarabel.ZeroConeT, "<=": clarabel.NonnegativeConeT, "ball": clarabel.SecondOrderConeT}
             self.cones.append(cone[kind](len(b)))

@@ -81,7 +81,7 @@ def constrained(random: Generator) -> Regression:
     if random.random() < 0.15:
         case = _generated(random, models.WITH_BASIS, ("linear",), d=1, harsh=False)
         if len(np.unique(case.inputs)) > 4 and case.weights.all():
-            case.basis = pick(random, "powers 2", "powers 3")
+            case.basis = pick(random, "powers 2", "powers 3", "spline")
             rules.add_shape(random, case)
             return case
     case = _perhaps_constrained(random, plain(random), 1.0)
@@ -94,13 +94,19 @@ def units(random: Generator) -> Regression:
     """Other units and offsets."""
     case = plain(random)
     if case.kernel == "poly" and random.random() < 0.5:
-        case = _generated(random, ("KernelRidge", "SVR"), ("poly",), d=pick(random, 3, 8, POLY_COLUMNS))
+        case = _generated(random, ("KernelRidge", "SVR", "NuSVR"), ("poly",), d=pick(random, 3, 8, POLY_COLUMNS))
         changes.one_large_column(random, case)
         return case
     kinds = (changes.target_units, changes.column_units, changes.offsets, changes.target_units)
     for change in dict.fromkeys(pick(random, *kinds) for _ in range(2)):
         change(random, case)
     return _perhaps_constrained(random, case)
+
+
+def extreme(random: Generator) -> Regression:
+    case = _generated(random, [name for name in models.NAMES if name != "LeastSquares"])
+    changes.extreme_parameters(random, case)
+    return _perhaps_constrained(random, case, 0.2)
 
 
 def loose(random: Generator) -> Regression:

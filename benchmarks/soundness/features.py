@@ -10,6 +10,8 @@ from sklearn.preprocessing import SplineTransformer
 
 from .objective import Array
 
+EIGENVALUE_ERROR = 2e-15  # relative to the largest
+
 
 def scale_gamma(X: Array, weight: Array) -> float:
     """What gamma="scale" stands for."""
@@ -25,7 +27,7 @@ def rbf(X: Array, gamma: float) -> Array:
 def factor(K: Array) -> Array:
     """Φ with ΦΦᵀ = K, less the eigenvalues that are rounding."""
     values, vectors = eigh(K)
-    kept = values > 1e-15 * values[-1]
+    kept = values > EIGENVALUE_ERROR / 2 * values[-1]
     return vectors[:, kept] * np.sqrt(values[kept])
 
 

@@ -12,6 +12,7 @@ from .oracle import bracket_at, optimum
 from .regression import Regression
 
 MANY_KERNEL_ROWS = 120  # above this, Clarabel on a dense factor costs many times the fit
+SHAPE_GAIN = 1e-4  # of the optimum: what a fit may gain from the tolerance to which a shape is held
 
 
 def judge(case: Regression, answer: Any) -> None:
@@ -74,7 +75,12 @@ def _compare(
         value = task.objective.misfit(moved.y[:, None] - fitted, task.weight) + penalty
         value -= moved.value(theta) - twin.value(theta)
         check_value(value, known, "with the outliers drawn in, the objective")
+    shaped = any(rule.differences is not None for rule in task.rules)
+    if shaped and known.is_tight and value < (1 - SHAPE_GAIN) * known.lower - known.slack:
+        raise Wrong(f"the objective is {value:.9g}, and no function of this shape is below {known.lower:.9g}")
     confirm(value, known)
+    if len(w) and not task.rules and fitted.shape[1] == 1 and value < known.lower - 2 * known.slack:
+        raise NoOracle(f"the objective is {value:.9g}, below the oracle's bound of {known.lower:.9g}")
 
 
 def _stays_clear(task: Task, twin: Task, fitted: Array) -> bool:
@@ -116,10 +122,19 @@ def _proved_by_duality(case: Regression, model: Any, fitted: Array) -> bool:
     return True
 
 
+def _left_out(task: Task, theta: Array) -> float:
+    """How much lower the optimum could be with the eigenvalues that the oracle's factor drops."""
+    if not task.blur:
+        return 0.0
+    objective, r = task.objective, task.y[:, None] - task.fitted(theta)
+    slopes = objective.C * task.weight[:, None] * (2 * r if objective.loss == "squared" else np.ones(r.shape))
+    return float(task.blur * (slopes**2).sum() / objective.l2)
+
+
 def _judge_value(case: Regression, answer: Any) -> None:
     """A dual, or a primal in the library's own factor of the kernel: its value must be the optimum."""
     task, certificate = case.task(), answer.certificate
-    _, known = optimum(task)
+    theta, known = optimum(task)
     values = [-answer.value if case.route == "dual" else answer.value]
     primal, dual = certificate.primal_objective, certificate.dual_objective
     if case.route == "dual":
@@ -137,5 +152,5 @@ def _judge_value(case: Regression, answer: Any) -> None:
     check_certificate(primal, dual, certificate.gap, values[0], known)
     if not known.is_tight:
         raise NoOracle(f"the oracle has {known.lower:.9g} to {known.upper:.9g}")
-    if min(values) < known.lower - 2 * known.slack:
+    if min(values) < known.lower - 2 * known.slack - _left_out(task, theta):
         raise Wrong(f"the objective is {min(values):.9g}, and the optimum is {known.upper:.9g}")

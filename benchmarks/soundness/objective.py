@@ -66,7 +66,7 @@ class Rule:
     """low ≤ values ≤ high, where the values are ``matrix @ w``, the predictions at ``rows``, or else ‖w‖.
 
     ``stated`` is the same constraint as an object of ``cr.constraints``, if it is one. A ``loose`` rule is far
-    from binding. ``margin`` is a violation that the documentation allows.
+    from binding. A shape's tolerance is in the units of y, so an answer is held to ``differences @ w ≥ 0`` instead.
     """
 
     name: str
@@ -76,7 +76,7 @@ class Rule:
     rows: Array | None = None
     stated: object = None
     loose: bool = False
-    margin: float = 0.0
+    differences: Array | None = None
 
     @property
     def is_ball(self) -> bool:
@@ -95,13 +95,17 @@ class Rule:
 
 @dataclass(frozen=True)
 class Task:
-    """A regression on explicit features. A point θ has a column a level: the coefficients, then the intercept."""
+    """A regression on explicit features. A point θ has a column a level: the coefficients, then the intercept.
+
+    ``blur`` is the error of the kernel matrix's eigenvalues, if the features are its scaled eigenvectors.
+    """
 
     objective: Objective
     features: Array
     y: Array
     weight: Array
     rules: tuple[Rule, ...] = ()
+    blur: float = 0.0
 
     @cached_property
     def deviation(self) -> Array:
@@ -151,14 +155,16 @@ class Task:
     def broken(self, w: Array, fitted: Array, error: Array, tol: float = RELATIVE) -> str:
         """The first constraint that fails by more than ``tol`` of its own terms, or an empty string."""
         for rule in self.rules:
-            if rule.is_ball:
+            violation = rule.violation(w, fitted)
+            if rule.differences is not None and tol == RELATIVE:
+                violation, allowed = -rule.differences @ w, tol * np.ptp(self.y) + error.max()
+            elif rule.is_ball:
                 allowed = tol * rule.high
             elif rule.matrix is None:
                 allowed = tol * self.spread + error[rule.rows]
             else:  # a bound of zero has no terms, so the coefficient's unit stands in
                 allowed = tol * np.abs(rule.matrix) @ (np.abs(w) + 1e-2 * self.units[:, None])
-            violation = rule.violation(w, fitted)
-            if not (violation <= allowed + rule.margin * tol / RELATIVE).all():
+            if not (violation <= allowed).all():
                 return f"'{rule.name}' is broken by {violation.max():.3g}"
         if not (self.crossing(fitted) <= tol * self.spread + error[:, 1:] + error[:, :-1]).all():
             return f"the levels cross by {self.crossing(fitted).max():.3g}"

@@ -14,7 +14,7 @@ from .conic import ConeProgram
 from .objective import Array, Rule, Task
 
 DEPENDENT = 3e-14  # a relative singular value that is rounding, and not a near-copy
-FEASIBLE = 1e-9  # of a constraint's terms; what is left is paid for at ten times its multiplier
+FEASIBLE = 1e-8  # of a constraint's terms; what is left is paid for at ten times its multiplier
 # Whether to make the columns orthonormal, and whether to take HiGHS for an LP. Each starts from the best point so far.
 ATTEMPTS = ((True, False), (True, True), (False, False), (True, False), (False, True))
 
@@ -87,6 +87,10 @@ def _add_loss(program: ConeProgram, twin: Twin, r: Array, level: float) -> None:
                 program.rows("<=", zero, (r, sign), (t, -1.0))
         case "norm":
             program.rows("ball", np.zeros(n + 1), (np.r_[program.variables(1, cost[0]), r], -1.0))
+        case "power" if shape == 4:  # t², with t ≥ r² as ‖(2r, t − 1)‖ ≤ t + 1, is steadier than a power cone
+            t = program.variables(n)
+            program.quadratic(t, 2 * cost * twin.scale**3)
+            program.rows("balls", np.tile([1.0, -1, 0], n), (np.c_[t, t, r].ravel(), np.tile([-1.0, -1, -2], n)))
         case "power":
             t = program.variables(n, cost * twin.scale ** (shape - 1))
             triples = (np.c_[t, t, r].ravel(), np.tile([-1.0, 0, -1], n))
@@ -153,6 +157,8 @@ def bracket_at(task: Task, theta: Array, lower: float, price: float = 0.0) -> Br
     if task.broken(theta[:-1], fitted, error, FEASIBLE):
         return Bracket(lower, np.inf, 0.0)
     rounding = task.objective.rounding(task.y[:, None] - fitted, error, task.weight)
+    if task.blur:
+        rounding += task.blur * task.objective.penalty(theta[:-1] / np.linalg.norm(task.features, axis=0)[:, None])
     return Bracket(lower, task.value(theta) + price, rounding, ZERO * task.null)
 
 

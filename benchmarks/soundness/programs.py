@@ -115,7 +115,7 @@ def judge_program(case: Program, answer: Any) -> None:
     for curve in case.curved:
         if not curve.value(x) - curve.high <= RELATIVE * curve.terms(x):
             raise Wrong(f"{curve.atom.name} is {curve.value(x):.9g}, above its bound of {curve.high:.9g}")
-    rounding = ZERO * case.terms(x if case.solution is None else case.solution)
+    rounding = ZERO * (case.terms(x if case.solution is None else case.solution) or 1.0)
     known = Bracket(case.optimum, case.optimum, rounding, 1e3 * rounding)
     value, certificate = case.value(x), answer.certificate
     check_value(value, known)

@@ -134,7 +134,9 @@ class Regression:
         return made(loss, shape=shape, l1=get("l1", 0.0), l2=get("l2", 0.0))
 
     def task(self, delta: float | None = None) -> Task:
-        return Task(self.objective(delta), self.features, self.y, self.weights, tuple(self.rules))
+        factored = self.kernel in ("rbf", "precomputed")
+        blur = maps.EIGENVALUE_ERROR * (self.features**2).sum(axis=0).max() if factored else 0.0
+        return Task(self.objective(delta), self.features, self.y, self.weights, tuple(self.rules), blur)
 
     def _arguments(self) -> dict[str, Any]:
         given = dict(self.parameters)

@@ -6,10 +6,9 @@ from numpy.random import Generator
 from convexreg import constraints as stated
 
 from .data import decades, pick
+from .features import basis_features, spline
 from .objective import Array, Rule, Task
 from .regression import Regression
-
-SHAPE_MARGIN = 2e-5  # of y's spread; shapes are documented to hold to 1e-6 of its standard deviation
 
 
 def _task(case: Regression) -> Task:
@@ -92,16 +91,30 @@ def add_conflict(random: Generator, case: Regression) -> None:
     case.expected = "infeasible"
 
 
+def _derivatives(case: Regression, order: int) -> Array:
+    """Of each term, at the ends of the range, and for a spline's curvature at its knots too."""
+    low, high = case.inputs.min(), case.inputs.max()
+    if case.basis == "spline":
+        fitted = spline().fit(case.inputs)
+        points = np.linspace(low, high, fitted.n_knots if order == 2 else 2)
+        return (high - low) ** order * fitted.bsplines_[0](points, order, extrapolate=True)[:, :-1]
+    powers = [np.polynomial.Polynomial.basis(k + 1).deriv(order) for k in range(case.features.shape[1])]
+    return (high - low) ** order * np.transpose([power(np.array([low, high])) for power in powers])
+
+
+def _shape(case: Regression, shape: object, sign: int, order: int) -> Rule:
+    """With the differences of the terms over steps of every size, on a fine grid."""
+    grid = basis_features(case.basis, np.linspace(case.inputs.min(), case.inputs.max(), 257)[:, None])
+    steps = [np.diff(grid[::step], order, axis=0) / order for step in 2 ** np.arange(8)]
+    exact = sign * _derivatives(case, order)
+    return Rule(type(shape).__name__, low=0.0, matrix=exact, stated=shape, differences=sign * np.vstack(steps))
+
+
 def add_shape(random: Generator, case: Regression) -> None:
-    """A shape of a quadratic or a cubic, which holds over the range exactly if it holds at the ends."""
-    ends, powers = np.array([[case.inputs.min()], [case.inputs.max()]]), np.arange(1, case.features.shape[1] + 1)
-    extent, margin = np.ptp(ends), SHAPE_MARGIN * case.y.std()
-    slopes = extent * powers * ends ** (powers - 1)
-    bends = extent**2 * powers * (powers - 1) * ends ** np.maximum(powers - 2, 0)
-    bend, slope = pick(random, (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), *[(0, 1), (0, -1)] * (len(powers) == 2))
+    """A shape that a few points decide: a piecewise linear curvature, and a slope that is monotone."""
+    slope_alone = [(0, 1), (0, -1)] * (case.basis == "powers 2")
+    bend, slope = pick(random, (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), *slope_alone)
     if bend:
-        shape = stated.Convex() if bend > 0 else stated.Concave()
-        case.rules.append(Rule(type(shape).__name__, low=0.0, matrix=bend * bends, stated=shape, margin=margin))
+        case.rules.append(_shape(case, stated.Convex() if bend > 0 else stated.Concave(), bend, 2))
     if slope:
-        shape = stated.Increasing() if slope > 0 else stated.Decreasing()
-        case.rules.append(Rule(type(shape).__name__, low=0.0, matrix=slope * slopes, stated=shape, margin=margin))
+        case.rules.append(_shape(case, stated.Increasing() if slope > 0 else stated.Decreasing(), slope, 1))

@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,7 @@ def _outcome(case: Case) -> Outcome:
 
 
 def examine(case: Case) -> Outcome:
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         outcome = _outcome(case)
     except Wrong as error:
@@ -119,4 +119,4 @@ def examine(case: Case) -> Outcome:
         outcome = _failure("no oracle", error)
     except Exception as error:
         outcome = _failure("crash", error)
-    return Outcome(outcome.verdict, outcome.detail, outcome.trace, outcome.alarm, time.perf_counter() - start)
+    return replace(outcome, seconds=time.process_time() - start)
