@@ -5,18 +5,28 @@ import warnings
 from dataclasses import replace
 from types import SimpleNamespace
 
+import mpmath
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import convexreg as cr
 from benchmarks.soundness import workers
 from benchmarks.soundness.cases import FAMILIES, draw, numbers
 from benchmarks.soundness.objective import Rule
+from benchmarks.soundness.oracle import optimum
 from benchmarks.soundness.programs import Program
 from benchmarks.soundness.regression import Regression
 from benchmarks.soundness.verdicts import examine
 
 SLOW_OR_OUTSIDE = ("large", "tables", "maros")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """As in the benchmark. On matrices this small, further threads only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family not in SLOW_OR_OUTSIDE])
@@ -46,6 +56,25 @@ def regression(name="LeastSquares", n=40, **parameters):
     random = np.random.default_rng(0)
     X = random.normal(size=(n, 3))
     return Regression(name, parameters, X, X @ [1.0, -2, 3] + random.normal(size=n))
+
+
+@pytest.mark.parametrize("difference", [1e-6, 1e-12])
+def test_the_oracle_on_near_copies_against_mpmath(difference):
+    case = regression(n=15)
+    case.inputs[:, 1] = case.inputs[:, 0] + difference * case.inputs[:, 1]
+    with mpmath.workdps(60):
+        _, residual = mpmath.qr_solve(mpmath.matrix(np.c_[case.X, np.ones(15)]), mpmath.matrix(case.y))
+    _, known = optimum(case.task())
+    assert abs(known.upper - float(residual**2)) <= known.slack / 10 <= 1e-2 * known.upper
+
+
+def test_the_oracle_on_a_kernel_that_float64_cannot_hold_against_mpmath():
+    case = regression("KernelRidge", 12, alpha=1.0, kernel="poly", degree=3, gamma=1.0, coef0=1.0)
+    case.inputs[:, 0] *= 1e5
+    with mpmath.workdps(80):
+        X, y = mpmath.matrix(case.X), mpmath.matrix(case.y)
+        (exact,) = y.T * mpmath.lu_solve((X * X.T).apply(lambda product: (product + 1) ** 3) + mpmath.eye(12), y)
+    assert optimum(case.task())[1].upper == pytest.approx(float(exact), rel=1e-9, abs=0)
 
 
 def given(case, answer):

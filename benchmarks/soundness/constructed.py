@@ -26,7 +26,7 @@ ATOMS = (
     Atom("log", lambda z: -cp.sum(cp.log(z)), lambda z: -np.log(z).sum(), lambda z: -1 / z),
     Atom("entropy", lambda z: -cp.sum(cp.entr(z)), lambda z: z @ np.log(z), lambda z: np.log(z) + 1),
     Atom("fourth power", lambda z: cp.sum(cp.power(z, 4)), lambda z: (z**4).sum(), lambda z: 4 * z**3, 4),
-    Atom("reciprocal", lambda z: cp.sum(cp.inv_pos(z)), lambda z: (1 / z).sum(), lambda z: -(z**-2), -1),
+    Atom("reciprocal", lambda z: cp.sum(cp.inv_pos(z)), lambda z: (1 / np.maximum(z, 0)).sum(), lambda z: -(z**-2), -1),
 )
 
 

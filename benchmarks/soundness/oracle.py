@@ -15,8 +15,9 @@ from .objective import Array, Rule, Task
 
 DEPENDENT = 3e-14  # a relative singular value that is rounding, and not a near-copy
 FEASIBLE = 1e-8  # of a constraint's terms; what is left is paid for at ten times its multiplier
-# Whether to make the columns orthonormal, and whether to take HiGHS for an LP. Each starts from the best point so far.
-ATTEMPTS = ((True, False), (True, True), (False, False), (True, False), (False, True))
+# Each attempt starts from the best point so far. It says whether to make the columns orthonormal, whether to give an
+# LP to HiGHS, and the least unit of the residuals, as a share of y's spread.
+ATTEMPTS = ((True, True, 1.0), (True, False, 0.1), (False, False, 0.1), (True, False, 1e-3), (True, True, 1e-6))
 
 
 @dataclass(frozen=True)
@@ -175,12 +176,12 @@ def optimum(task: Task) -> tuple[Array, Bracket]:
     starts = [point for point in (theta, flat) if not task.rules]
     theta = min(starts, key=task.value, default=flat)
     best, lower = bracket_at(task, theta, 0.0) if starts else Bracket(0.0, np.inf, 0.0), 0.0
-    for attempt, (orthonormal, highs) in enumerate(ATTEMPTS):
+    for attempt, (orthonormal, highs, least) in enumerate(ATTEMPTS):
         if best.is_tight:
             break
         if attempt:
             r = np.abs(task.y[:, None] - task.fitted(theta)).mean(axis=1)
-            scale = max(float(np.average(r, weights=task.weight)), 1e-6 * task.spread)
+            scale = max(float(np.average(r, weights=task.weight)), least * task.spread)
             size = max(task.value(theta), ZERO * task.null)
             twin = Twin.of(task, scale, size, orthonormal)
         if found := _solve(twin, theta, highs):

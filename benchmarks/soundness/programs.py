@@ -113,7 +113,7 @@ def judge_program(case: Program, answer: Any) -> None:
     if broken.any():
         raise Wrong(f"row {broken.argmax()} is broken by {violation[broken.argmax()]:.3g}")
     for curve in case.curved:
-        if not curve.value(x) - curve.high <= RELATIVE * curve.terms(x):
+        if not curve.value(x) - curve.high <= RELATIVE * curve.terms(x) < np.inf:
             raise Wrong(f"{curve.atom.name} is {curve.value(x):.9g}, above its bound of {curve.high:.9g}")
     rounding = ZERO * (case.terms(x if case.solution is None else case.solution) or 1.0)
     known = Bracket(case.optimum, case.optimum, rounding, 1e3 * rounding)

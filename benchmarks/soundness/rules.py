@@ -38,7 +38,10 @@ def _on_coefficients(random: Generator, kind: str, w: Array, units: Array) -> Ru
 
 
 def _on_predictions(random: Generator, case: Regression, fitted: Array, spread: float) -> Rule:
-    rows = random.permutation(len(fitted))[: random.integers(1, 12)]
+    rows = random.permutation(len(fitted))
+    if case.kernel == "precomputed":  # a row of no weight is dropped, and its column of the kernel with it
+        rows = rows[case.weights[rows] > 0]
+    rows = rows[: random.integers(1, 12)]
     room = spread * decades(random, -1.5, 0.3)
     if case.kernel != "precomputed" and random.random() < 0.4:
         low, high = float(fitted[rows].min() - room), float(fitted[rows].max() + room)
