@@ -110,14 +110,18 @@ def _add_penalty(program: ConeProgram, twin: Twin, u: Array, w: Array) -> None:
             program.rows("<=", -sign * w, (u, sign * T), (t, -1.0))
 
 
+def _row_norms(matrix: Array) -> Array:
+    norms = np.linalg.norm(matrix, axis=1)
+    return np.where(norms > 0, norms, 1.0)
+
+
 def _add_rule(program: ConeProgram, twin: Twin, u: Array, rule: Rule, w: Array, fitted: Array) -> list[tuple]:
     """Returns, for each side, its rows and what they were divided by."""
     if rule.is_ball:
         matrix = np.r_[np.zeros((1, len(u))), -twin.T[:-1] / rule.high]
         return [(program.rows("ball", np.r_[1.0, w / rule.high], (u, matrix))[:1], rule.high)]
     matrix = twin.A[rule.rows] if rule.matrix is None else rule.matrix @ twin.T[:-1]
-    norms = np.linalg.norm(matrix, axis=1)
-    norms, now = np.where(norms > 0, norms, 1.0), rule.values(w, fitted)
+    norms, now = _row_norms(matrix), rule.values(w, fitted)
     kind = "==" if np.all(rule.low == rule.high) else "<="
     return [
         (program.rows(kind, sign * (bound - now) / norms, (u, sign * matrix / norms[:, None])), norms)
@@ -129,14 +133,18 @@ def _add_rule(program: ConeProgram, twin: Twin, u: Array, rule: Rule, w: Array, 
 def _solve(twin: Twin, centre: Array, highs: bool) -> tuple[Array, float, float] | None:
     """A point, a lower bound, and the price of the point's violations."""
     task, program, kept = twin.task, ConeProgram(), twin.task.weight > 0
-    fitted, steps, residuals, sides = task.fitted(centre), [], [], []
+    fitted, steps, residuals, sides, orders = task.fitted(centre), [], [], [], []
     for j, level in enumerate(task.objective.levels):
         u, r = program.variables(twin.T.shape[1]), program.variables(kept.sum())
         program.rows("==", (task.y - fitted[:, j])[kept] / twin.scale, (u, twin.A[kept] / twin.scale), (r, 1.0))
         _add_loss(program, twin, r, level)
         _add_penalty(program, twin, u, centre[:-1, j].astype(float))
-        if residuals:
+        if residuals and task.objective.intercept:
             program.rows("<=", np.zeros(len(r)), (r, 1.0), (residuals[-1], -1.0))
+        elif residuals:  # no intercept can lift a level, so a tiny row binds as firmly as any, and needs its own unit
+            unit = _row_norms(twin.A[kept])
+            rise, rows = np.diff(fitted[kept])[:, j - 1] / unit, twin.A[kept] / unit[:, None]
+            orders.append((j - 1, program.rows("<=", rise, (steps[-1], rows), (u, -rows)), unit))
         for rule in (rule for rule in task.rules if not rule.loose):
             sides += [(rule, j, *side) for side in _add_rule(program, twin, u, rule, centre[:-1, j], fitted[:, j])]
         steps.append(u)
@@ -147,6 +155,8 @@ def _solve(twin: Twin, centre: Array, highs: bool) -> tuple[Array, float, float]
     theta = twin.moved(centre, found.x[np.array(steps).T])
     fitted = task.fitted(theta)
     price = task.weight.sum() * task.crossing(fitted).max(axis=0).sum()
+    for j, rows, norms in orders:
+        price += twin.size * (found.multipliers[rows] / norms) @ task.crossing(fitted)[kept, j]
     for rule, j, rows, norms in sides:
         price += twin.size * (found.multipliers[rows] / norms) @ rule.violation(theta[:-1], fitted)[:, j]
     return theta, found.bound * twin.size, 10 * float(price)
