@@ -19,13 +19,25 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Lock = TypeVar("Lock", "threading.Lock", "threading.RLock")
 
 WORTH_THREADS = 3e7  # floating-point operations; below this, waking a thread costs more than it saves
+SERIAL_LAYERS = ("disabled", "sequential")  # as OpenBLAS and BLIS, and MKL, name a build without threads
+
+
+def held_at_fork(lock: Lock) -> Lock:
+    """Make a fork wait for the lock. A child would otherwise inherit it from a thread that it does not have."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 @cache
 def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    """The BLAS libraries that can use threads. CVXPY's solvers bring serial ones, whose count of 1 is no limit."""
+    blas = ThreadpoolController().select(user_api="blas")
+    threaded = [info["filepath"] for info in blas.info() if info.get("threading_layer") not in SERIAL_LAYERS]
+    return blas.select(filepath=threaded)
 
 
 @cache
@@ -42,7 +54,7 @@ class _Hold:
     """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = held_at_fork(threading.Lock())
         self.depth: dict[int, int] = {}
         self.owner: int | None = None
         self.limit: Any = None
@@ -66,6 +78,16 @@ class _Hold:
                     self.owner = None
                     self.limit.__exit__(None, None, None)
 
+    def forget_other_threads(self) -> None:
+        """In a forked child, where only the calling thread lives on, end the holds of the others."""
+        me = threading.get_ident()
+        self.depth = {me: self.depth[me]} if me in self.depth else {}
+        if self.owner not in (None, me):
+            self.owner = None
+            self.set_blas(held=False)
+            with _blas().limit(limits=None):  # leaving a limit lets threadpoolctl obey any thread again
+                pass
+
     def set_blas(self, held: bool) -> None:
         for library, count in zip(_blas().lib_controllers, self.before, strict=True):
             library.set_num_threads(1 if held else count)
@@ -81,6 +103,8 @@ class _Hold:
 
 
 own_threads = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=own_threads.forget_other_threads)
 
 
 @contextmanager
