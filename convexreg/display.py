@@ -1,11 +1,19 @@
 """Small tables that read well in a terminal and in a notebook. Every cell is shown as plain text."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from html import escape
 from unicodedata import combining, east_asian_width
 
 Cells = Sequence[Sequence[str]]
+
+_IN_ASCII = str.maketrans(
+    {"²": "^2", "³": "^3", "ᵀ": "^T", "⁺": "+", "⁻": "-", "₀": "0", "₁": "1", "₂": "2", "½": "1/2", "∞": "inf"}
+    | {"·": "*", "×": "x", "−": "-", "–": "-", "±": "+/-", "≤": "<=", "≥": ">=", "‖": "||", "√": "sqrt", "…": "..."}
+    | {"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon", "θ": "theta", "λ": "lambda"}
+    | {"ν": "nu", "ξ": "xi", "π": "pi", "σ": "sigma", "φ": "phi", "Σ": "sum ", "Φ": "Phi"}
+)
 
 
 class Report:
@@ -15,11 +23,18 @@ class Report:
         raise NotImplementedError
 
     def __repr__(self) -> str:
+        return self._text(for_stdout)
+
+    def __str__(self) -> str:
+        """``print`` may write to a file of any encoding, so symbols are spelled out. Words of other scripts stay."""
+        return self._text(lambda text: plain if (plain := text.translate(_IN_ASCII)).isascii() else for_stdout(text))
+
+    def _text(self, spell: Callable[[str], str]) -> str:
         title, cells, notes = self._layout()
-        cells = [[printable(text) for text in row] for row in cells]
+        cells = [[spell(printable(text)) for text in row] for row in cells]
         widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
         lines = [_text_row(row, widths) for row in cells]
-        return "\n".join([printable(title), *lines, *map(printable, notes)])
+        return "\n".join([spell(printable(title)), *lines, *map(spell, map(printable, notes))])
 
     def _repr_html_(self) -> str:
         title, cells, notes = self._layout()
@@ -36,6 +51,14 @@ class Report:
 def printable(text: str) -> str:
     """The text on one line, with a space for each character that would steer a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def for_stdout(text: str) -> str:
+    """The text as it is if standard output can encode it. If not, symbols are spelled out and the rest is escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if text.encode(encoding, "replace").decode(encoding) == text:
+        return text
+    return text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _width(text: str) -> int:

@@ -1,7 +1,6 @@
 """Solve the worked problems, compare them with their known answers, and save their figures."""
 
 import argparse
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -60,5 +59,4 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(encoding="utf-8")  # redirected output on Windows would have no Greek letters
     raise SystemExit(main())

@@ -1,10 +1,14 @@
 """A monthly CO₂ record from a CSV file."""
 
+import csv
 from pathlib import Path
 
 import pandas as pd
 
-LAYOUT = "It must be comma-separated UTF-8 text whose first line names the columns year, month and co2."
+LAYOUT = (
+    "It must be UTF-8 text, separated by commas, semicolons or tabs, "
+    "whose first line names the columns year, month and co2."
+)
 MIN_MONTHS = 24  # in less than two years the season cannot be told from the trend
 MIN_CALENDAR_MONTHS = 3  # a level, an amplitude and a phase
 
@@ -12,15 +16,24 @@ MIN_CALENDAR_MONTHS = 3  # a level, an amplitude and a phase
 COLUMNS = {
     "year": (1000, 9999, "a year of four digits"),
     "month": (1, 12, "a month from 1 to 12"),
-    "co2": (100, 900, "ppm from 100 to 900 with a decimal point, or nothing if the month is missing"),
+    "co2": (100, 900, "ppm from 100 to 900, or nothing if the month is missing"),
 }
 
 
 def read_record(path: Path) -> pd.DataFrame:
     """The ``year``, ``month`` and ``co2`` of each month that has a value. What is unclear is a ValueError."""
     try:
-        cells = pd.read_csv(path, header=None, dtype=str, skip_blank_lines=False, skipinitialspace=True)
-    except (OSError, ValueError) as error:
+        cells = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            header=None,
+            dtype=str,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except (OSError, ValueError, csv.Error) as error:
         raise ValueError(f"Cannot read {path} ({str(error).strip()}). {LAYOUT}") from error
     cells.index += 1  # line numbers
     header = cells.loc[1].fillna("").str.strip().str.lower().tolist()
@@ -42,7 +55,8 @@ def read_record(path: Path) -> pd.DataFrame:
 
 def _numbers(texts: pd.Series, path: Path) -> pd.Series:
     low, high, expected = COLUMNS[texts.name]
-    numbers = pd.to_numeric(texts, errors="coerce").astype(float)
+    # A comma can only be a decimal one: no ppm reaches a thousand, and a year such as 1,958 falls out of its range.
+    numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").astype(float)
     valid = numbers.between(low, high)
     if texts.name != "co2":
         valid &= numbers == numbers.round()

@@ -8,6 +8,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from convexreg.display import for_stdout
+
 FIGURES = Path("figures")
 PANEL_WIDTH = 5.5  # inches
 PANEL_HEIGHT = 4.2
@@ -45,21 +47,23 @@ class Outcome:
 def report(outcome: Outcome, folder: Path = FIGURES) -> int:
     """Print the comparisons and the cross-checks, and save the figure. Return 0 if all hold, and 1 if not."""
     verification = outcome.model.verify()
-    print(f"{outcome.title}\n{'=' * len(outcome.title)}")
+    title = for_stdout(outcome.title)
+    print(f"{title}\n{'=' * len(title)}")
     print(_table(outcome.values))
     for note in (f"Known values: {outcome.source}", *outcome.notes):
-        print(textwrap.fill(note, TEXT_WIDTH))
+        print(textwrap.fill(for_stdout(note), TEXT_WIDTH))
     print(f"\n{verification}")
-    print(f"Figure: {_save_figure(outcome, folder)}\n")
+    print(for_stdout(f"Figure: {_save_figure(outcome, folder)}\n"))
     return 0 if verification.ok and all(value.ok for value in outcome.values) else 1
 
 
 def _table(values: Sequence[Value]) -> str:
-    width = max(len(value.name) for value in values)
+    names = [for_stdout(value.name) for value in values]
+    width = max(map(len, names))
     lines = [f"  {'':{width}}  {'computed':>18}  {'known':>18}  {'tolerance':>9}"]
-    for value in values:
+    for name, value in zip(names, values, strict=True):
         numbers = f"{value.computed + 0.0:18.12g}  {value.known:18.12g}  {value.tolerance:9.1g}"
-        lines.append(f"  {value.name:{width}}  {numbers}  {'ok' if value.ok else 'MISMATCH'}")
+        lines.append(f"  {name:{width}}  {numbers}  {'ok' if value.ok else 'MISMATCH'}")
     return "\n".join(lines)
 
 

@@ -1,5 +1,7 @@
 """The worked problems: the command, the oracles behind their known values, and a user's CO₂ file."""
 
+import io
+from contextlib import redirect_stdout
 from dataclasses import replace
 from fractions import Fraction
 
@@ -50,6 +52,14 @@ def test_a_failed_cross_check_fails_the_problem(tmp_path):
     outcome = replace(simple_regression.solve(), panels=[lambda ax: None])
     outcome.model.coef_ += 1e-3
     assert report(outcome, tmp_path) == 1
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_the_command_prints_on_a_narrow_stream(encoding, tmp_path):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as stream:
+        assert main(["co2_trend", "--figures", str(tmp_path / "図")]) == 0
+    stream.seek(0)
+    assert stream.read().startswith("CO2 trend and season at Mauna Loa\n")
 
 
 def test_nan_is_a_mismatch():
@@ -227,6 +237,9 @@ def test_the_command_fits_a_record_with_a_known_season(tmp_path, capsys):
         ("\n", ",\n"),
         ("\n", "\n\n"),
         (",", " , "),
+        (",", ";"),
+        (",", "\t"),
+        ("317.2\n", '"317,2"\n'),
         ("year,month,co2", "\ufeffYear,Month,CO2"),
         ("1958,7,", "1958,6,\n1958,7,"),
         ("1958,7,", "1958,6,NA\n1958,7,"),
@@ -238,15 +251,27 @@ def test_other_spellings_give_the_same_record(old, new, sample, tmp_path):
     pd.testing.assert_frame_equal(record, read_record(co2_trend.MAUNA_LOA).head(39))
 
 
+@pytest.mark.parametrize("separator", ";\t")
+def test_decimal_commas(separator, sample, tmp_path):
+    record = read_record(written(tmp_path, sample.replace(",", separator).replace(".", ",")))
+    pd.testing.assert_frame_equal(record, read_record(co2_trend.MAUNA_LOA).head(39))
+
+
+@pytest.mark.parametrize("text", ["", "\n", "year", "\nyear,month,co2\n"])
+def test_a_file_without_a_header_is_refused(text, tmp_path):
+    with pytest.raises(ValueError, match="first line names"):
+        read_record(written(tmp_path, text))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (",", ";", "comma-separated"),
+        ("1958,4,", '"1,958",4,', "Line 3 .* four digits"),
         ("year,", "Mauna Loa\nyear,", "first line"),
         ("co2", "ppm", "first line"),
         ("co2", "co2,co2", "first line"),
         ("317.2\n", "317,2\n", "line 3"),
-        ("317.2\n", '"317,2"\n', "Line 3 .* decimal point"),
+        ("317.2\n", '"1,317.2"\n', "Line 3 .* '1,317.2'"),
         ("317.2\n", "-99.99\n", "Line 3 .* '-99.99'"),
         ("317.2\n", "999.99\n", "Line 3 .* '999.99'"),
         ("1958,4,", "58,4,", "Line 3 .* four digits"),
