@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -102,15 +103,18 @@ def column_names(columns: Sequence[Any] | None, n_columns: int) -> list[str]:
 
 
 def column_position(column: Any, columns: Sequence[Any] | None, n_columns: int) -> int:
-    """The position of a column that is given by name or by position."""
-    names = column_names(columns, n_columns)
-    if columns is not None and column in columns:
-        return list(columns).index(column)
-    if isinstance(column, int | np.integer) and -n_columns <= column < n_columns:
-        return int(column) % n_columns
+    """The position of a column that is given by name or by position. Where labels are numbers, a number is a label."""
+    names, labels = column_names(columns, n_columns), [] if columns is None else list(columns)
+    is_flag = isinstance(column, bool | np.bool_)  # True equals 1, but a mask names no column
+    if column in labels and is_flag == isinstance(labels[labels.index(column)], bool | np.bool_):
+        return labels.index(column)
     if column in names:
         return names.index(column)
-    raise ValueError(f"There is no column {column!r}. The columns are {shortlist(names)}.")
+    numbered = labels != list(range(n_columns)) and any(isinstance(label, Real) for label in labels)
+    if isinstance(column, int | np.integer) and not is_flag and not numbered and -n_columns <= column < n_columns:
+        return int(column) % n_columns
+    advice = " Their labels are numbers, so a number is taken as a label and not as a position." * numbered
+    raise ValueError(f"There is no column {column!r}. The columns are {shortlist(names)}.{advice}")
 
 
 def shortlist(names: Sequence[str], limit: int = 12) -> str:
@@ -125,8 +129,8 @@ def training_data(
     """Check and copy the arguments of ``fit``."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    X, y, sample_weight = _in_pandas(X), _in_pandas(y), _in_pandas(sample_weight)
     labels = common_labels({"X": X, "y": y, "sample_weight": sample_weight})
+    X, y = in_pandas(X), in_pandas(y)
     is_table = isinstance(y, pd.DataFrame) and y.size
     name = y.columns[0] if is_table else y.name if isinstance(y, pd.Series) else None
     columns = tuple(X.columns) if isinstance(X, pd.DataFrame) else None
@@ -136,16 +140,21 @@ def training_data(
     n = matrix.shape[0]
     targets, weight = _vector(y, "y", n, labels), np.ones(n)
     if sample_weight is not None:
-        weight = _vector(
-            np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight", n, labels
-        )
-        if weight.min() < 0:
-            first = _label(labels, int(np.argmax(weight < 0)))
-            raise ValueError(f"sample_weight has negative values (first at row {first}). Weights must be 0 or more.")
+        weight = as_weights(sample_weight, n, labels)
         if not weight.any() and not allow_no_weight:
             raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
     target = "y" if name in (None, "") else str(name)
     return Data(matrix, targets, weight, labels, columns, target, isinstance(X, pd.DataFrame), seal)
+
+
+def as_weights(sample_weight: Any, n_rows: int, labels: pd.Index | None) -> Array:
+    """A weight of 0 or more for each row, from one number or from one for each."""
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else in_pandas(sample_weight)
+    weight = _vector(given, "sample_weight", n_rows, labels)
+    if weight.min() < 0:
+        first = _label(labels, int(np.argmax(weight < 0)))
+        raise ValueError(f"sample_weight has negative values (first at row {first}). Weights must be 0 or more.")
+    return weight
 
 
 def _held(source: Any, allow_1d: bool) -> tuple[Matrix, Array | None]:
@@ -165,7 +174,7 @@ def _held(source: Any, allow_1d: bool) -> tuple[Matrix, Array | None]:
 
 def as_matrix(X: Any, allow_1d: bool = False, what: str = "X") -> Matrix:
     """Finite float64 rows: an array, or a CSR array for large sparse input."""
-    source = _in_pandas(X)
+    source = in_pandas(X)
     X = _floats(source, allow_1d, what)
     values = X if isinstance(X, np.ndarray) else X.data
     if not (values.size >= LARGE and np.isfinite(fingerprint(values)).all() or np.isfinite(values).all()):
@@ -189,9 +198,7 @@ def _floats(X: Any, allow_1d: bool, what: str) -> Matrix:
 
 def as_points(X: Any, columns: Sequence[Any] | None, n_columns: int, what: str) -> Matrix:
     """Points in the model's input space, given as a table, a row, or values of the only input."""
-    X = _in_pandas(X)
-    if isinstance(X, pd.Series) and n_columns > 1:
-        X = X.to_frame().T
+    X = X.to_frame().T if isinstance(X, pd.Series) and n_columns > 1 else in_pandas(X)
     if isinstance(X, pd.DataFrame) and columns is not None:
         if missing := [str(name) for name in columns if name not in X.columns]:
             raise ValueError(f"{what} lacks the columns {shortlist(missing)}.")
@@ -243,16 +250,23 @@ def _vector(values: Any, what: str, n_rows: int, labels: pd.Index | None) -> Arr
     return np.array(values)
 
 
-def _in_pandas(values: Any) -> Any:
-    """Polars objects as pandas ones, so that one set of checks serves both."""
+def in_pandas(values: Any) -> Any:
+    """Polars and Arrow objects as pandas ones, so that one set of checks serves all. Their index is no label."""
     library = type(values).__module__.partition(".")[0]
     if library == "dask":
         raise TypeError(
             "This needs the rows in memory, and was given a Dask collection. Call .compute() on it first. "
             "LeastSquares, Ridge, Lasso and ElasticNet can fit Dask data as it is."
         )
-    if library != "polars":
+    if library not in ("polars", "pyarrow"):
         return values
+    if not hasattr(values, "__len__"):
+        raise TypeError(
+            f"This needs the rows in memory, and was given a {type(values).__name__}. Make a table of it first, "
+            "with .collect() in Polars, or .to_table() or .read_all() in Arrow."
+        )
+    if library == "pyarrow":  # the columns are those that scikit-learn sees, whatever pandas once noted about them
+        return values.to_pandas(ignore_metadata=True)
     if hasattr(values, "columns"):
         return pd.DataFrame({name: values[name].to_numpy() for name in values.columns}, copy=False)
     return pd.Series(values.to_numpy(), name=values.name)

@@ -5,9 +5,12 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import convexreg as cr
 
@@ -72,6 +75,93 @@ def test_polars(model):
 def test_bad_polars_columns_are_named(values, message):
     with pytest.raises(ValueError, match=message):
         cr.Ridge().fit(pl.DataFrame({"dose": [1.0, 2.0, 4.0], "age": values}), [1, 2, 3])
+
+
+OTHER_TABLES = [pl.from_pandas, pa.Table.from_pandas, pa.RecordBatch.from_pandas]
+
+
+@pytest.mark.parametrize("convert", OTHER_TABLES)
+def test_other_tables_go_wherever_a_dataframe_does(convert):
+    plain = frame.reset_index(drop=True)
+    other, extra = convert(plain), convert(pd.DataFrame({"price": target.to_numpy(), "weight": np.arange(1, 32)}))
+    backward = convert(plain[["mass", "age", "dose"]])
+    expected = cr.LeastSquares().fit(plain, target.to_numpy(), np.arange(1, 32))
+    model = cr.LeastSquares().fit(other, extra["price"], extra["weight"])
+    assert list(model.feature_names_in_) == model.term_names_ == list(frame) and model.summary().target == "price"
+    assert_array_equal(model.predict(other), expected.predict(plain))
+    assert model.score(other, extra["price"], extra["weight"]) == expected.score(frame, target, np.arange(1, 32))
+    assert model.design_matrix(other).equals(expected.design_matrix(plain))
+    interval = model.predict_interval(other, sample_weight=extra["weight"])
+    assert interval.equals(expected.predict_interval(plain, sample_weight=np.arange(1, 32)))
+    assert_allclose(model.partial_fit(other, extra["price"], extra["weight"]).coef_, expected.coef_)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(backward)
+    ours, theirs = (
+        cr.SVR(constraints=cr.constraints.Decreasing("dose", at=at)).fit(rows, target.to_numpy()).predict(plain)
+        for rows, at in [(other, backward), (plain, plain)]
+    )
+    assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("column", [pl.Series, pa.array])
+def test_a_column_of_another_library_is_one_point(column):
+    model = cr.LeastSquares(constraints=lambda v: v.predict(column([1.0, 2, 3])) == 7).fit(frame, target)
+    assert model.coef_ @ [1, 2, 3] + model.intercept_ == pytest.approx(7)
+
+
+def test_a_table_without_an_index_pairs_by_position():
+    shuffled = frame.reset_index(drop=True).sample(frac=1, random_state=0)
+    exact = shuffled @ [1.0, 2, 3]
+    pipeline = make_pipeline(StandardScaler().set_output(transform="polars"), cr.LeastSquares()).fit(shuffled, exact)
+    assert_allclose(pipeline.predict(shuffled), exact)
+    assert pipeline[-1].kkt_table().index.equals(exact.index)
+    assert_allclose(cr.LeastSquares().fit(shuffled, pl.Series(exact)).coef_, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([1, None, 3], "missing value.*'age'.*row 1"),
+        ([True, None, False], "missing value.*'age'.*row 1"),
+        (["1", "b", "c"], "text.*'age'"),
+        (pa.array([1, 2, 1]).dictionary_encode(), "categories.*'age'"),
+        (pa.array([1, 2, 3], pa.date32()), "dates.*'age'"),
+    ],
+)
+def test_bad_arrow_columns_are_named(values, message):
+    with pytest.raises(ValueError, match=message):
+        cr.Ridge().fit(pa.table({"dose": [1.0, 2.0, 4.0], "age": values}), [1, 2, 3])
+
+
+def test_a_lazy_table_is_refused():
+    with pytest.raises(TypeError, match="LazyFrame.*collect"):
+        cr.Ridge().fit(pl.from_pandas(frame).lazy(), target)
+
+
+NAMING_A_COLUMN = {
+    "v": lambda column: {"constraints": lambda v: v[column] <= 0},
+    "Bounds": lambda column: {"constraints": cr.constraints.Bounds(upper={column: 0})},
+    "shape": lambda column: {"constraints": cr.constraints.Decreasing(column)},
+    "over": lambda column: {"constraints": cr.constraints.Bounded(upper=1, over={column: (0, 1)})},
+    "basis": lambda column: {"basis": [cr.basis.Polynomial(2, columns=column)]},
+}
+
+
+@pytest.mark.parametrize("settings", NAMING_A_COLUMN.values(), ids=NAMING_A_COLUMN)
+@pytest.mark.parametrize("labels", [[1, 4, 6], [0.5, 1.0, 1.5]])
+def test_among_numbered_columns_a_number_is_a_label(settings, labels):
+    numbered, exact = frame.set_axis(labels, axis=1), frame @ [1.0, 2, 3]
+    by_label = cr.LeastSquares(**settings(1)).fit(numbered, exact)
+    by_position = cr.LeastSquares(**settings(labels.index(1))).fit(frame, exact)
+    assert_allclose(by_label.coef_, by_position.coef_, atol=1e-9)
+    for column in (2, -1, True):
+        with pytest.raises(ValueError, match=f"no column {column}"):
+            cr.LeastSquares(**settings(column)).fit(numbered, exact)
+
+
+def test_the_default_labels_are_positions_too():
+    model = cr.LeastSquares(constraints=lambda v: v[-1] == 5).fit(frame.set_axis(range(3), axis=1), target)
+    assert model.coef_[2] == pytest.approx(5)
 
 
 @pytest.mark.parametrize("kind", BAD_COLUMNS)

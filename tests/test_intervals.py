@@ -33,8 +33,33 @@ def test_least_squares_equals_statsmodels(intercept, basis):
     weight = np.arange(300) % 3
     model = cr.LeastSquares(basis, fit_intercept=intercept).fit(X + 5, y, weight)
     design, new = model.design_matrix().to_numpy(), model.design_matrix(NEW_X).to_numpy()
-    expected = sm.WLS(y[weight > 0], design[weight > 0], weight[weight > 0]).fit().get_prediction(new, weights=1)
-    assert_allclose(model.predict_interval(NEW_X, 0.8), expected.conf_int(obs=True, alpha=0.2), atol=1e-8)
+    theirs, own = sm.WLS(y[weight > 0], design[weight > 0], weight[weight > 0]).fit(), np.linspace(0.1, 9, len(new))
+    for given, meant in [(None, 1.5), (1, 1), (own, own)]:
+        expected = theirs.get_prediction(new, weights=meant).conf_int(obs=True, alpha=0.2)
+        assert_allclose(model.predict_interval(NEW_X, 0.8, sample_weight=given), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1 / 300, 1e6])
+def test_the_scale_of_the_weights_leaves_an_interval_alone(scale):
+    expected = sm.OLS(y, sm.add_constant(X)).fit().get_prediction(sm.add_constant(NEW_X)).conf_int(obs=True, alpha=0.1)
+    in_parts = cr.LeastSquares().partial_fit(X[:99], y[:99], scale).partial_fit(X[99:], y[99:], scale)
+    for model in (cr.LeastSquares().fit(X, y, scale), in_parts):
+        assert_allclose(model.predict_interval(NEW_X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model, weight, message",
+    [
+        (cr.LeastSquares(), [1, 0], "must be positive"),
+        (cr.LeastSquares(), [1, -1], "negative"),
+        (cr.LeastSquares(), [1, np.nan], "missing"),
+        (cr.LeastSquares(), [1, 2, 3], "2 and 3 rows"),
+        (cr.Ridge(), [1, 2], "conformal"),
+    ],
+)
+def test_bad_weights_of_new_rows(model, weight, message):
+    with pytest.raises(ValueError, match=message):
+        clone(model).fit(X, y).predict_interval(X[:2], sample_weight=weight)
 
 
 def test_ten_rows_give_the_jackknife_plus_interval():

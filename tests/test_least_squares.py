@@ -89,6 +89,32 @@ def test_summary_equals_statsmodels(intercept, weighted):
     assert ours.adjusted_r2 == pytest.approx(theirs.rsquared_adj)
 
 
+FURTHER_COLUMNS = {
+    "ones": lambda x, level: np.ones(len(x)),
+    "tiny constant": lambda x, level: np.full(len(x), -1e-7),
+    "one-hot": lambda x, level: np.eye(4)[level],
+    "two one-hot sets": lambda x, level: np.c_[np.eye(4)[level], x > 0, x <= 0],
+    "shares": lambda x, level: np.c_[np.sin(x) ** 2, np.cos(x) ** 2],
+    "one-hot less a level": lambda x, level: np.eye(4)[level, 1:],
+    "nearly constant": lambda x, level: 1 + 1e-7 * np.sin(x),
+    "zeros": lambda x, level: 0 * x,
+}
+
+
+@pytest.mark.filterwarnings("ignore::convexreg.RankWarning", "ignore:.*rank.deficient")
+@pytest.mark.parametrize("n", [24, 9000])
+@pytest.mark.parametrize("columns", FURTHER_COLUMNS.values(), ids=FURTHER_COLUMNS)
+def test_r2_is_about_the_mean_if_the_columns_make_a_constant(columns, n):
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=n), rng.uniform(0.5, 2, n)
+    X, y = np.c_[x + 30, columns(x, np.arange(n) % 4)], 50 + x + rng.normal(size=n)
+    theirs, in_parts = sm.WLS(y, X, weight).fit(), cr.LeastSquares(fit_intercept=False)
+    for rows in np.array_split(np.arange(n), 3):
+        in_parts.partial_fit(X[rows], y[rows], weight[rows])
+    for ours in (cr.LeastSquares(fit_intercept=False).fit(X, y, weight).summary(), in_parts.summary()):
+        assert (ours.r2, ours.adjusted_r2) == pytest.approx((theirs.rsquared, theirs.rsquared_adj))
+
+
 def test_every_kind_of_basis_term():
     t = np.linspace(1, 30, 60)
     y = np.random.default_rng(0).normal(size=60)

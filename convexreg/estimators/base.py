@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, Matrix
-from ..data import Data, as_matrix, common_labels, shortlist, training_data
+from ..data import Data, as_matrix, common_labels, in_pandas, shortlist, training_data
 from ..design import Design, basis_design, kernel_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
@@ -171,7 +172,8 @@ class Model(RegressorMixin, BaseEstimator):
 
     def _note_columns(self, X: Any, data: Data) -> None:
         if data.framed:
-            validate_data(self, X, skip_check_array=True)
+            header = X if isinstance(X, pd.DataFrame) else pd.DataFrame(columns=data.columns)
+            validate_data(self, header, skip_check_array=True)
         self.n_features_in_ = data.X.shape[1]
         self._columns = data.columns
 
@@ -180,6 +182,7 @@ class Model(RegressorMixin, BaseEstimator):
         plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
         if plain and not hasattr(self, "feature_names_in_"):
             return as_matrix(X)
+        X = in_pandas(X)
         if hasattr(X, "columns"):
             self._refuse_reordered(X)
             validate_data(self, X, reset=False, skip_check_array=True)

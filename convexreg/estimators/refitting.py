@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..data import as_weights, common_labels
 from ..errors import IndefiniteKernelWarning, RankWarning, WideTubeWarning
 from ..fitting.fitted import Fitted
 from ..fitting.records import Fit, Training
@@ -101,12 +102,15 @@ class Refitting(Model):
         with _refitting():
             return influence.leave_one_out(fitted, twin._refit, own_loss=twin._custom() is not None)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+    def predict_interval(self, X: Any, level: float = 0.9, sample_weight: Any = None) -> pd.DataFrame:
         """An interval for a new observation at each row of X, as the columns ``lower`` and ``upper``.
 
         Unconstrained least squares gives the t interval. Every other model gives the conformal CV+ interval
         from ten cross-validated fits, which are made on the first call and kept. It assumes only that new
         rows are drawn as the training rows were, and ``level`` is its coverage on average over them.
+
+        ``sample_weight`` gives the new rows' precisions for the t interval, on the scale of the weights of the
+        fit. By default a new row has the mean weight of the training rows.
 
         Examples
         --------
@@ -119,12 +123,18 @@ class Refitting(Model):
         check_parameters(level=level)
         result, twin = self._result, self._as_fitted()
         rows = self._new_rows(X)
+        index = common_labels({"X": X, "sample_weight": sample_weight})
         if result.inverse is not None and not result.objective.l2:
-            lower, upper = intervals.t_interval(result, twin.fit_intercept, rows, level)
+            weight = None if sample_weight is None else as_weights(sample_weight, rows.shape[0], index)
+            lower, upper = intervals.t_interval(result, twin.fit_intercept, rows, level, weight)
+        elif sample_weight is not None:
+            raise ValueError(
+                "Only the t interval of unconstrained least squares takes the weights of new rows. This model "
+                "gives a conformal interval, in which each row counts once. Leave out sample_weight."
+            )
         else:
             rank = intervals.conformal_rank(int(np.count_nonzero(self._fitted.data.weight)), level)
             lower, upper = self._held_out().interval(rows, rank)
-        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame({"lower": lower, "upper": upper}, index)
 
     def _held_out(self) -> intervals.HeldOut:

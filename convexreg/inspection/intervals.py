@@ -17,9 +17,15 @@ N_FOLDS = 10
 ROUNDING = 1e-9  # keeps a product such as 0.9 × 10 from being rounded up to the next rank
 
 
-def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float) -> tuple[Array, Array]:
-    """The interval for a new observation of weight 1, if the errors are independent and normal."""
-    assert fit.features is not None
+def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float, weight: Array | None) -> tuple[Array, Array]:
+    """The interval for new observations of variance σ²/weight, if the errors are independent and normal.
+
+    Only the ratios of weights have a meaning, so the default is the mean weight of the fit, and not 1.
+    """
+    assert fit.features is not None and fit.factor is not None
+    if weight is not None and not weight.all():
+        raise ValueError("A new row of weight zero has no finite interval. Every sample_weight must be positive.")
+    noise = fit.factor.n_rows / fit.factor.weight if weight is None else 1 / weight
     variance, df = residual_variance(fit, intercept)
     if df < 1:
         raise ValueError(
@@ -30,7 +36,7 @@ def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float) -> tuple[Arra
     for rows in tiles(X.shape[0], X.shape[1], at_least=4096):
         features = dense(fit.features(X[rows]))
         factors[rows] = variance_factors(fit, intercept, np.ones(len(features)), features)
-    half = stdtrit(df, (1 + level) / 2) * np.sqrt(variance * (1 + factors))
+    half = stdtrit(df, (1 + level) / 2) * np.sqrt(variance * (noise + factors))
     centre = fit.predictor(X)
     return centre - half, centre + half
 

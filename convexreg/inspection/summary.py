@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from ..arrays import Array, squared_norms
+from ..arrays import EPS, Array, squared_norms
 from ..display import Cells, Report
 from ..fitting.records import Fit
 
@@ -21,7 +21,7 @@ class Summary(Report):
     table : DataFrame
         A row a term, with ``coef``, ``std_err``, ``t``, ``p``, ``lower`` and ``upper``.
     r2, adjusted_r2 : float
-        About the mean, or about zero for a model without an intercept.
+        About the mean, or about zero for a model that has no intercept and whose terms cannot make a constant.
     sigma : float
         The residual standard error, on ``df_residual`` degrees of freedom.
     """
@@ -60,6 +60,19 @@ def variance_factors(fit: Fit, intercept: bool, constant: Array, features: Array
     return squared_norms(centred @ fit.inverse.root, axis=1) + constant**2 / fit.factor.weight
 
 
+def spans_constant(fit: Fit) -> bool:
+    """Whether some combination of the terms is 1 in every row, as a column of ones or a full one-hot set is."""
+    assert fit.factor is not None and fit.inverse is not None
+    R = fit.factor.moved(np.zeros_like(fit.factor.origin)).R
+    ones, terms = R[:, 0], R[:, 1:-1]
+    orthonormal = terms @ fit.inverse.root
+    w = np.zeros(terms.shape[1])
+    for _ in range(2):  # the second pass removes the rounding of the first
+        w += fit.inverse.root @ ((ones - terms @ w) @ orthonormal)
+    rounding = EPS * (fit.factor.n_rows + len(w))  # the bound for sums over the rows, and then over the terms
+    return bool(np.linalg.norm(ones - terms @ w) <= rounding * (np.linalg.norm(terms, axis=0) @ np.abs(w)))
+
+
 def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: float) -> Summary:
     """The table for a least-squares fit. It needs only the factor, not the rows."""
     assert fit.factor is not None and fit.features is not None and fit.coef is not None
@@ -68,10 +81,11 @@ def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: flo
     functionals = np.eye(len(names) + 1)[:, 1:] if expansion is None else expansion
     keep = slice(not intercept, None)
     error = np.sqrt(variance * variance_factors(fit, intercept, np.eye(1, len(names) + 1)[0], functionals))[keep]
-    coef, total = np.append(fit.intercept, fit.coef)[keep], (fit.factor.R[int(intercept) :, -1] ** 2).sum()
+    centred = intercept or spans_constant(fit)
+    coef, total = np.append(fit.intercept, fit.coef)[keep], (fit.factor.R[int(centred) :, -1] ** 2).sum()
     with np.errstate(divide="ignore", invalid="ignore"):
         t, unexplained = coef / error, fit.certificate.primal_objective / total
-        adjusted = 1 - variance / total * (fit.factor.n_rows - intercept)
+        adjusted = 1 - variance / total * (fit.factor.n_rows - centred)
     half = stdtrit(df, (1 + level) / 2) * error
     columns = {
         "coef": coef,
