@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import convexreg as cr
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -110,6 +111,51 @@ def test_bad_input():
         cr.Ridge().fit(rows[:0], y[:0])
     with pytest.raises(TypeError, match="needs the rows in memory"):
         cr.SVR().fit(rows, y)
+
+
+SHUFFLES = {
+    "set_index": lambda table: table.set_index("key"),
+    "shuffle": lambda table: table.shuffle("key", ignore_index=True),
+    "merge": lambda table: table.merge(dd.from_pandas(pd.DataFrame({"key": range(7)}), 3), on="key", broadcast=False),
+}
+KEYED = TABLE.assign(key=np.arange(600) % 7, serial=rng.permutation(600))
+EXPECTED = linear_model.LinearRegression().fit(TABLE[list("abc")], y, WEIGHT)
+
+
+@pytest.mark.parametrize("shuffle, method", [("set_index", "disk"), ("merge", "disk"), ("shuffle", "p2p")])
+def test_rows_of_a_shuffled_frame_pair_rightly_or_are_refused(shuffle, method):
+    scheduler = {"scheduler": "threads"} if method == "disk" else {}
+    with dask.config.set({"dataframe.shuffle.method": method, **scheduler}):
+        table = SHUFFLES[shuffle](dd.from_pandas(KEYED, 3))
+        rows = table[list("abc")]
+        model = cr.LeastSquares().fit(rows, table.price, table.w)
+        assert_allclose(model.coef_, EXPECTED.coef_)
+        for arguments in [
+            (rows.values, table.price.values),
+            (rows, table.price, table.w.values),
+            (rows, table.price.compute()),
+            (rows.compute(), table.price),
+        ]:
+            for call in (cr.LeastSquares().fit, model.score):
+                with pytest.raises(ValueError, match="cannot be paired.*persist"):
+                    call(*arguments)
+        table = table.persist()
+        model.fit(table[list("abc")].values, table.price.values, table.w.values)
+        assert_allclose(model.coef_, EXPECTED.coef_)
+
+
+def test_shuffles_that_leave_the_pairs_certain():
+    table = dd.from_pandas(KEYED, 3)
+    with dask.config.set({"dataframe.shuffle.method": "disk", "scheduler": "threads"}):
+        left, right = table[[*"abc", "serial"]].set_index("serial"), table[["price", "w", "serial"]].set_index("serial")
+        assert_allclose(cr.LeastSquares().fit(left, right.price, right.w.compute()).coef_, EXPECTED.coef_)
+        whole = table.shuffle("key")[[*"abc", "price", "w"]].values
+        assert_allclose(cr.LeastSquares().fit(whole[:, :3], whole[:, 3], whole[:, 4]).coef_, EXPECTED.coef_)
+        ordered = table.shuffle("key", shuffle_method="tasks")
+        model = cr.LeastSquares().fit(ordered[list("abc")].values, ordered.price.values, ordered.w.values)
+        assert_allclose(model.coef_, EXPECTED.coef_)
+    rechunked = da.from_array(X, (600, 1)).rechunk((200, 3), method="p2p")
+    assert_allclose(cr.LeastSquares().fit(rechunked, y, WEIGHT).coef_, EXPECTED.coef_)
 
 
 def test_grid_search_runs_on_the_workers(client):

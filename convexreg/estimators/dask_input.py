@@ -11,6 +11,11 @@ import pandas as pd
 from ..arrays import Array
 
 FAN_IN = 8  # results merged by one task
+SHUFFLED_APART = (
+    "The rows of X and {0} cannot be paired: they do not come from one run of a Dask shuffle (set_index, "
+    "sort_values, merge, shuffle), and each run leaves the rows in another order. Pass columns of one Dask "
+    "DataFrame, without .values, or call frame = frame.persist() before taking X and {0} from it."
+)
 
 
 def is_dask(*arguments: Any) -> bool:
@@ -24,7 +29,17 @@ def _is_table(values: Any) -> bool:
 
 def _in_row_blocks(values: Any) -> Any:
     """A collection in which each block holds whole rows."""
-    return values if _is_table(values) else values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    return values if _is_table(values) else values.rechunk(dict.fromkeys(range(1, values.ndim), -1), method="tasks")
+
+
+def _as_plain_tasks(array: Any) -> Any:
+    """The same array with its tasks written out.
+
+    Asked for one block, Dask's peer-to-peer rechunking would otherwise plan itself anew, and can give other rows.
+    """
+    from dask.array import Array as DaskArray
+
+    return DaskArray(dict(array.__dask_graph__()), array.name, array.chunks, meta=array)
 
 
 def _blocks(values: Any) -> tuple[list[Any], list[Any]]:
@@ -35,12 +50,46 @@ def _blocks(values: Any) -> tuple[list[Any], list[Any]]:
         values = values if hasattr(values, "shape") else np.asarray(values)
         return [delayed(values, traverse=False)], [values.shape[0]]
     # Left unoptimised, the graphs of X and y share their common tasks, such as reading a file or shuffling.
-    blocks = _in_row_blocks(values).to_delayed(optimize_graph=False)
-    if not _is_table(values):
-        blocks = list(blocks.ravel())
+    if _is_table(values):
+        blocks = values.to_delayed(optimize_graph=False)
+    else:
+        blocks = list(_as_plain_tasks(_in_row_blocks(values)).to_delayed(optimize_graph=False).ravel())
         if not np.isnan(values.shape[0]):
             return blocks, list(values.chunks[0])
     return blocks, [delayed(_length)(block) for block in blocks]
+
+
+def _shuffles(blocks: list[Any]) -> set[Any]:
+    """The tasks behind these blocks whose rows come in the order in which they happened to arrive.
+
+    Dask's disk and peer-to-peer shuffles collect their rows after a barrier task. So does the peer-to-peer
+    rechunking of an array, but that puts each row in its place.
+    """
+    from dask.core import get_dependencies
+
+    def is_barrier(key: Any) -> bool:
+        name = str(key[0] if isinstance(key, tuple) else key)
+        rechunks = type(getattr(graph[key], "spec", None)).__name__ == "ArrayRechunkSpec"
+        return name.startswith(("barrier-", "shuffle-barrier-")) and not rechunks
+
+    graph = dict(blocks[0].__dask_graph__())
+    barriers = set(filter(is_barrier, graph))
+    return {key for key in graph if barriers & get_dependencies(graph, key)} if barriers else set()
+
+
+def _shuffled_apart(given: dict[str, Any], blocks: dict[str, list[Any]]) -> list[str]:
+    """The arguments that did not go through the very shuffles that X did, and so only labels can pair with it.
+
+    ``set_index`` sorts by the labels, which fixes the order where they do not repeat. Anything else is refused.
+    """
+    shuffles = {name: _shuffles(blocks[name]) if is_dask(values) else set() for name, values in given.items()}
+    apart = [name for name in given if shuffles[name] != shuffles["X"]]
+    for name in apart:
+        for side in ("X", name):
+            labelled = _is_table(given[side]) or isinstance(given[side], pd.DataFrame | pd.Series)
+            if not labelled or shuffles[side] and not given[side].known_divisions:
+                raise ValueError(SHUFFLED_APART.format(name))
+    return apart
 
 
 def _length(block: Any) -> int:
@@ -64,10 +113,12 @@ def _rows_between(blocks: list[Any], ends: Array, start: int, stop: int) -> Any:
     return delayed(partial(_joined, spans))(*(blocks[k] for k in chosen))
 
 
-def _on_part(function: Callable[..., Any], start: int, weight_for_all: Any, **part: Any) -> Any:
+def _on_part(function: Callable[..., Any], start: int, weight_for_all: Any, apart: list[str], **part: Any) -> Any:
     """Call the function on X, y and the weights of one part, and say which part an error is about."""
     indexed = [(name, values.index) for name, values in part.items() if hasattr(values, "iloc")]
     for name, index in indexed[1:]:
+        if name in apart and not (index.is_unique and index.equals(indexed[0][1])):
+            raise ValueError(SHUFFLED_APART.format(name))
         if not index.equals(indexed[0][1]):
             raise ValueError(
                 f"{indexed[0][0]} and {name} have different index labels in the part that starts at row "
@@ -86,6 +137,7 @@ class Parts:
 
     parts: dict[int, dict[str, Any]]  # by first row, then by argument
     weight_for_all: Any
+    apart: list[str]  # the arguments that only their labels pair with X
 
     @classmethod
     def of(cls, X: Any, y: Any, weight: Any) -> "Parts":
@@ -97,6 +149,7 @@ class Parts:
         by_row = weight is not None and not np.isscalar(weight)
         given = {"X": X, "y": y, "sample_weight": weight} if by_row else {"X": X, "y": y}
         found = {name: _blocks(values) for name, values in given.items()}
+        apart = _shuffled_apart(given, {name: blocks for name, (blocks, _) in found.items()})
         (lengths,) = compute({name: lengths for name, (_, lengths) in found.items()})
         ends = {name: np.cumsum([0, *lengths[name]]) for name in given}
         for name in given:
@@ -111,12 +164,12 @@ class Parts:
             start: {name: _rows_between(found[name][0], ends[name], start, stop) for name in given}
             for start, stop in zip(cuts[:-1], cuts[1:], strict=True)
         }
-        return cls(parts, None if by_row else weight)
+        return cls(parts, None if by_row else weight, apart)
 
     def _task(self, function: Callable[..., Any], start: int) -> Any:
         from dask import delayed
 
-        return delayed(partial(_on_part, function, start, self.weight_for_all))(**self.parts[start])
+        return delayed(partial(_on_part, function, start, self.weight_for_all, self.apart))(**self.parts[start])
 
     def first(self, function: Callable[..., Any]) -> Any:
         """``function(X, y, weight)`` of the first part, computed where that part is."""
