@@ -1,11 +1,14 @@
 """GridSearch against GridSearchCV, which fits every candidate from nothing."""
 
 import pickle
+import re
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,9 +17,10 @@ from sklearn import linear_model, svm
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import make_scorer, mean_pinball_loss
+from sklearn.metrics import get_scorer, make_scorer, mean_pinball_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_score
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, SplineTransformer, StandardScaler
 
@@ -182,8 +186,135 @@ def test_weights_and_groups():
     for parameters, score in zip(search.cv_results_["params"], search.cv_results_["split0_test_score"], strict=True):
         fitted = clone(model).set_params(**parameters).fit(X[train], y[train], WEIGHT[train])
         assert score == pytest.approx(fitted.score(X[test], y[test], WEIGHT[test]), abs=1e-7)
-    unweighable = cr.GridSearch(cr.Ridge(), {"alpha": [1]}, scoring="neg_max_error")
-    assert -5 < unweighable.fit(X, y, sample_weight=WEIGHT).best_score_ < 0
+
+
+def warned(estimator, grid, fit=None, **settings):
+    """The warnings of both searches, whose results must agree, as (category, message)."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        searches = compare(estimator, grid, fit=fit, **settings)
+    found = []
+    for search in searches:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            search.fit(X, y, **fit or {})
+        found.append([(w.category, str(w.message)) for w in caught if w.category is not RuntimeWarning])
+    return found
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "neg_max_error",
+        lambda model, X, y: model.score(X, y),
+        lambda model, X, y, **others: model.score(X, y, **others),
+        make_scorer(lambda y, predicted: np.mean(y * predicted)),
+        {"worst": "neg_max_error", "r2": "r2"},
+    ],
+)
+def test_a_metric_that_takes_no_weights_is_named_in_a_warning(scoring):
+    ours, theirs = warned(cr.Ridge(), {"alpha": [1, 10]}, {"sample_weight": WEIGHT}, scoring=scoring, refit=False)
+    assert len(ours) == 1 and "does not support sample_weight" in ours[0][1]
+    assert [(kind, text.split(",")[0]) for kind, text in ours] == [(kind, text.split(",")[0]) for kind, text in theirs]
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_scores_that_are_not_finite_get_a_warning(value):
+    def scoring(model, X, y):
+        return value if model.alpha == 1 else model.score(X, y)
+
+    ours, theirs = warned(cr.Ridge(), {"alpha": [1, 10]}, scoring=scoring, return_train_score=True)
+    assert len(ours) == 2 and ours == theirs
+
+
+def test_a_search_without_targets():
+    class Density(KernelDensity):
+        def fit(self, X):
+            return super().fit(X)
+
+    ours, theirs = compare(Density(), {"bandwidth": [0.01, 0.5, 9]}, y=None, scoring=lambda model, X: model.score(X))
+    assert ours.best_params_ == theirs.best_params_ == {"bandwidth": 0.5}
+
+
+def test_an_estimator_whose_set_params_needs_its_parameter():
+    class Strict(linear_model.Ridge):
+        def set_params(self, **parameters):
+            return super().set_params(tol=parameters["tol"])
+
+    compare(Strict(), {"tol": [0.1, 1]})
+
+
+@pytest.mark.parametrize("estimator", [cr.Ridge(), linear_model.Ridge()])
+def test_each_metric_gets_the_metadata_that_it_asked_for(estimator):
+    with sklearn.config_context(enable_metadata_routing=True):
+        scoring = {
+            "plain": get_scorer("neg_mean_squared_error").set_score_request(sample_weight=False),
+            "weighted": get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=True),
+            "renamed": get_scorer("r2").set_score_request(sample_weight="other"),
+            "function": lambda model, X, y: model.score(X, y),
+        }
+        model, fit = clone(estimator).set_fit_request(sample_weight=False), {"sample_weight": WEIGHT, "other": y**2}
+        compare(model, {"alpha": [0.1, 10]}, fit=fit, scoring=scoring, refit="plain", return_train_score=True)
+
+
+def test_a_pipeline_routes_the_metadata_of_its_own_score():
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(MinMaxScaler(), cr.Ridge().set_score_request(sample_weight="importance"))
+        ours, theirs = warned(pipeline, {"ridge__alpha": [0.1, 10]}, {"importance": WEIGHT})
+    assert bool(ours) == bool(theirs)
+
+
+@pytest.mark.parametrize("estimator", [cr.Ridge(), make_pipeline(StandardScaler(), cr.Ridge())])
+def test_callbacks_see_the_tasks_of_grid_search_cv(estimator):
+    pytest.importorskip("sklearn.callback")
+
+    class Recorder(list):
+        __hash__ = object.__hash__
+
+        def setup(self, estimator, context):
+            self.append("setup")
+
+        def teardown(self, estimator, context):
+            self.append("teardown")
+
+        def on_fit_task_begin(self, estimator, context, *, X=None):
+            self.append(f"begin {context.task_name} {context.task_id} {np.shape(X)}")
+
+        def on_fit_task_end(self, estimator, context):
+            self.append(f"end {context.task_name} {context.task_id}")
+
+    ours, theirs, grid = (
+        Recorder(),
+        Recorder(),
+        {"ridge__alpha" if isinstance(estimator, Pipeline) else "alpha": [1, 9]},
+    )
+    search = cr.GridSearch(estimator, grid, cv=3).set_callbacks(ours).fit(X, y)
+    expected = GridSearchCV(estimator, grid, cv=3).set_callbacks(theirs).fit(X, y)
+    assert len(ours) == 20 and sorted(ours) == sorted(theirs)
+    assert search.best_score_ == pytest.approx(expected.best_score_)
+
+
+def test_the_log_of_each_fit(capsys):
+    logs = []
+    for Search in (cr.GridSearch, GridSearchCV):
+        Search(cr.Ridge(), {"alpha": [1, 10]}, cv=3, verbose=3, return_train_score=True).fit(X, y)
+        logs.append(sorted(re.findall(r"(\[CV ./3\]) END \.*(alpha=\d+);.*(score=\(.*\))", capsys.readouterr().out)))
+    assert len(logs[0]) == 6 and logs[0] == logs[1]
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
+@pytest.mark.parametrize("steps", [[], [StandardScaler().set_output(transform="polars")]])
+def test_polars_and_arrow_tables(convert, steps):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y, "weight": WEIGHT})
+    table, model = convert(frame), cr.Ridge(constraints=cr.constraints.Bounds(upper={"b": 0.5}))
+    model, prefix = (make_pipeline(*steps, model), "ridge__") if steps else (model, "")
+    search = cr.GridSearch(model, {f"{prefix}alpha": [1, 10]}, cv=2)
+    search.fit(table.select(["a", "b"]), table["y"], **{f"{prefix}sample_weight": table["weight"]})
+    expected = GridSearchCV(model, search.param_grid, cv=2).fit(
+        frame[["a", "b"]], y, **{f"{prefix}sample_weight": WEIGHT}
+    )
+    assert_allclose(search.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+    assert list(search.feature_names_in_) == ["a", "b"]
 
 
 def test_metadata_routing():
@@ -239,6 +370,7 @@ def test_a_subclass_keeps_its_own_predict():
     compare(Shifted(), {"alpha": [1, 10]})
 
 
+@pytest.mark.filterwarnings("ignore:One or more of the test scores are non-finite")
 def test_a_failing_candidate_is_reported_and_the_rest_are_kept():
     grid = {"C": [-1, 1], "gamma": [1, "wide"]}
     with pytest.warns(FitFailedWarning, match=r"(?s)15 fits failed.*'C': -1.*C must be.*gamma must be"):

@@ -19,8 +19,9 @@ from ..fitting.records import Fit
 from ..inspection.refits import binding_level, is_plain_box, suits_sweep
 from ..inspection.sweeps import Sweep
 from ..threads import own_threads
+from .callbacks import Watched
 from .families import prefix_of
-from .folds import Fold, Part, Shared
+from .folds import Fold, Part, Shared, fit_whole
 from .scoring import SINGLE, Metric
 
 
@@ -47,14 +48,16 @@ class Rules:
     config: dict[str, Any]  # scikit-learn's, which a worker does not inherit
 
 
-def evaluate(shared: Shared, train: Array, test: Array, rules: Rules) -> dict[int, Outcome]:
-    """The outcome of each member, under its place in the grid."""
+def evaluate(
+    shared: Shared, train: Array, test: Array, rules: Rules, watched: dict[int, Watched]
+) -> dict[int, Outcome]:
+    """The outcome of each member, under its place in the grid. Callbacks watch whole fits, which share nothing."""
     with own_threads, config_context(**rules.config):
         task = _Task(Fold(shared, train, test), rules)
-        if task.fold.can_share:
+        if task.fold.can_share and not watched:
             task.fit_together()
         else:
-            task.fit_separately()
+            task.fit_separately(watched)
     return task.outcomes
 
 
@@ -81,12 +84,14 @@ class _Task:
             raise exception
         return "".join(traceback.format_exception_only(exception)).strip()
 
-    def fit_separately(self) -> None:
+    def fit_separately(self, watched: dict[int, Watched]) -> None:
         for place, parameters in self.family.members.items():
             own = {prefix_of(self.family.estimator) + name: value for name, value in parameters.items()}
-            estimator = clone(self.family.estimator).set_params(**clone(own, safe=False))
+            estimator, train = clone(self.family.estimator), self.fold.train
+            if own:
+                estimator.set_params(**clone(own, safe=False))
             with self.fitting(place):
-                estimator.fit(self.fold.train.X, self.fold.train.y, **self.fold.fit_parameters)
+                fit_whole(estimator, train.X, train.y, self.fold.fit_parameters, watched.get(place, Watched()))
             self.score_model(place, estimator)
 
     def fit_together(self) -> None:
@@ -154,15 +159,12 @@ class _Task:
         return several_curves or any(metric.needs_model for metric in self.rules.metrics.values())
 
     def score_model(self, place: int, estimator: Any) -> None:
-        self.score(place, lambda metric, part: metric.of_model(estimator, part.X, part.y, part.score_parameters))
+        self.score(place, lambda metric, part, metadata: metric.of_model(estimator, part.X, part.y, metadata))
 
     def score_predictions(self, place: int, predict: Callable[..., Array]) -> None:
-        def value(metric: Metric, part: Part) -> Any:
-            return metric.of_predictions(part.arrays[1], predict(part), part.score_parameters)
+        self.score(place, lambda metric, part, metadata: metric.of_predictions(part.arrays[1], predict(part), metadata))
 
-        self.score(place, value)
-
-    def score(self, place: int, value: Callable[[Metric, Part], Any]) -> None:
+    def score(self, place: int, value: Callable[[Metric, Part, dict[str, Any]], Any]) -> None:
         outcome = self.outcomes[place]
         if outcome.fit_error:
             return
@@ -170,7 +172,7 @@ class _Task:
             began, scores = perf_counter(), outcome.scores.setdefault(side, {})
             for name, metric in self.rules.metrics.items():
                 try:
-                    found = value(metric, part)
+                    found = value(metric, part, part.score_parameters[name])
                 except Exception as exception:
                     outcome.score_error = self.describe(exception)
                 else:

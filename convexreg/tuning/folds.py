@@ -1,18 +1,21 @@
 """One fold's rows, prepared once for all the members of a family."""
 
 import threading
+from collections.abc import Mapping, Set, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import utils
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import get_tags, indexable
 
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, training_data
 from ..fitting.records import Training
 from ..lazy import cached_property
+from .callbacks import Watched, has_callbacks
 from .families import Family, prefix_of
 
 
@@ -23,27 +26,33 @@ class Inputs:
     X: Any
     y: Any
     fit_parameters: dict[str, Any]
-    score_parameters: dict[str, Any]
+    score_parameters: dict[str, dict[str, Any]]  # by metric
 
     def at(self, parameters: dict[str, Any], rows: Array) -> dict[str, Any]:
         """The parameters, with those that have an entry for each row cut down to ``rows``."""
         return {
-            name: _take(value, rows) if _length(value) == _length(self.X) else value
+            name: _take(indexable(value)[0], rows) if _length(value) == _length(self.X) else value
             for name, value in parameters.items()
         }
 
 
+def fit_whole(estimator: Any, X: Any, y: Any, parameters: dict[str, Any], task: Watched) -> None:
+    """Call the estimator's own ``fit``. A search without targets passes none."""
+    with task.running(estimator, X, y, parameters.get("sample_weight")):
+        estimator.fit(*([X] if y is None else [X, y]), **parameters)
+
+
 def _take(values: Any, rows: Array) -> Any:
     """Rows by position, in the user's own kind of container."""
-    if isinstance(values, list | tuple):
-        return [values[row] for row in rows]
-    return getattr(values, "iloc", values if hasattr(values, "shape") else np.asarray(values))[rows]
+    if isinstance(values, np.ndarray):
+        return values[rows]
+    return utils._safe_indexing(values, rows)  # public and documented, despite its name
 
 
 def _length(value: Any) -> int | None:
-    if isinstance(value, list | tuple):
-        return len(value)
-    return next(iter(getattr(value, "shape", ())), None)
+    if hasattr(value, "shape"):
+        return next(iter(value.shape), None)
+    return len(value) if isinstance(value, Sized) and not isinstance(value, str | Mapping | Set) else None
 
 
 class Shared:
@@ -96,7 +105,7 @@ class Part:
 
     def __init__(self, fold: "Fold", rows: Array) -> None:
         self.fold, self.rows = fold, rows
-        self.score_parameters = fold.inputs.at(fold.inputs.score_parameters, rows)
+        self.score_parameters = {name: fold.inputs.at(own, rows) for name, own in fold.inputs.score_parameters.items()}
 
     @cached_property
     def X(self) -> Any:
@@ -106,7 +115,7 @@ class Part:
             return X
         if np.ndim(X) != 2 or np.shape(X)[1] != _length(self.fold.inputs.X):
             raise ValueError("A precomputed kernel must be a square matrix of all the rows.")
-        return getattr(X, "iloc", X if hasattr(X, "shape") else np.asarray(X))[:, self.fold.train.rows]
+        return utils._safe_indexing(X if hasattr(X, "shape") else np.asarray(X), self.fold.train.rows, axis=1)
 
     @cached_property
     def y(self) -> Any:
@@ -144,6 +153,8 @@ class Fold:
         """Whether the last step is ours, and is asked for nothing but weights."""
         prefix = prefix_of(self.family.estimator)
         if not self.family.is_ours or getattr(self.family.estimator, "transform_input", None):
+            return False
+        if has_callbacks(self.family.estimator):
             return False
         own = [name for name in self.fit_parameters if name.startswith(prefix) or "__" not in name]
         return own in ([], [f"{prefix}sample_weight"])

@@ -18,24 +18,42 @@ MAX_REPORTED = 10  # different errors in one message
 
 
 def report_failures(candidates: list[dict[str, Any]], outcomes: Outcomes, error_score: Any) -> None:
-    """Warn of the fits and scores that failed, naming their candidates. Raise if every fit did."""
+    """Warn of the fits and scores that failed, naming their candidates. Raise if every fit did.
+
+    The words are GridSearchCV's, so that a user's filters for its warnings go on working.
+    """
     pairs = [(candidate, outcome) for candidate, row in zip(candidates, outcomes, strict=True) for outcome in row]
     unfitted = [(candidate, outcome.fit_error) for candidate, outcome in pairs if outcome.fit_error]
     unscored = [(candidate, outcome.score_error) for candidate, outcome in pairs if outcome.score_error]
-    advice = f"Their scores are set to {error_score}; error_score='raise' shows the traceback."
+    consequence = f"The score on these train-test partitions for these parameters will be set to {error_score}."
+    advice = "error_score='raise' shows the traceback."
     if len(unfitted) == len(pairs):
-        raise ValueError(f"All the {len(pairs)} fits failed.\n{_listing(unfitted)}")
+        total = f"All the {len(pairs)} fits failed. It is likely that your model is misconfigured;"
+        raise ValueError(f"{total} {advice}\n{_listing(unfitted)}")
     if unfitted:
         total = f"{len(unfitted)} fits failed out of a total of {len(pairs)}."
-        warn(f"{total} {advice}\n{_listing(unfitted)}", FitFailedWarning)
+        warn(f"{total} {consequence} {advice}\n{_listing(unfitted)}", FitFailedWarning)
     if unscored:
-        warn(f"Scoring failed for {len(unscored)} fits. {advice}\n{_listing(unscored)}", UserWarning)
+        warn(f"Scoring failed for {len(unscored)} fits. {consequence} {advice}\n{_listing(unscored)}", UserWarning)
+
+
+def log_line(candidate: dict[str, Any], split: int, n_splits: int, outcome: Outcome, with_scores: bool) -> str:
+    """The line that GridSearchCV prints for a fit when ``verbose`` is 2, or with the scores when it is 3."""
+    words = [f"[CV {split + 1}/{n_splits}] END", ", ".join(f"{k}={candidate[k]}" for k in sorted(candidate)) + ";"]
+    for name, test in outcome.scores.get("test", {}).items() if with_scores else ():
+        train = outcome.scores.get("train", {}).get(name)
+        words.append(f"{name}={test:.3f}" if train is None else f"{name}=(train={train:.3f}, test={test:.3f})")
+    words += ["failed;"] * bool(outcome.fit_error or outcome.score_error)
+    return " ".join([*words, f"total time={outcome.fit_time + outcome.score_time:.1f}s"])
 
 
 def _listing(failures: list[tuple[dict[str, Any], str]]) -> str:
     first = {error: candidate for candidate, error in reversed(failures)}
     counts = Counter(error for _, error in failures).most_common(MAX_REPORTED)
-    return "\n".join(f"{count} fits, the first with {first[error]}: {error}" for error, count in counts)
+    return "\n".join(
+        f"{count} fits failed with the following error, the first with {first[error]}: {error}"
+        for error, count in counts
+    )
 
 
 def first_equals(scores: Array) -> Array:
@@ -66,8 +84,10 @@ def cv_results(
             scores = scores[first_equals(scores)]
             results |= {f"split{k}_{side}_{metric}": column for k, column in enumerate(scores.T)}
             results |= _moments(f"{side}_{metric}", scores)
+            mean = results[f"mean_{side}_{metric}"]
+            if not np.isfinite(mean).all():
+                warn(f"One or more of the {side} scores are non-finite: {mean}", UserWarning)
             if side == "test":
-                mean = results[f"mean_test_{metric}"]
                 ranks = rankdata(np.where(np.isnan(mean), np.inf, -mean), method="min")
                 results[f"rank_test_{metric}"] = ranks.astype(np.int32)
     return results

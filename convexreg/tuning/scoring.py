@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import process_routing
 
 from ..arrays import Array
+from ..errors import warn
 
 SINGLE = "score"  # the name that a lone metric has in cv_results_
 
@@ -42,37 +47,60 @@ class Metric:
 
     scorer: Any
     name: Any
-
-    @property
-    def needs_model(self) -> bool:
-        """Whether the scorer may look at more than the predictions."""
-        return callable(self.name)
+    needs_model: bool  # whether the scorer may look at more than the predictions
 
     def of_predictions(self, y: Array, predicted: Array, parameters: dict[str, Any]) -> Any:
         """The score of one curve's predictions, for a metric that does not need the model."""
-        weight = np.asarray(parameters["sample_weight"], float) if "sample_weight" in parameters else np.ones(len(y))
+        given = parameters.get("sample_weight")
+        weight = np.ones(len(y)) if given is None else np.asarray(given, float)
         direct, total = _DIRECT.get(self.name or "r2"), weight.sum()
         if direct and total and (value := direct(y, y - predicted, weight / total)) is not None:
             return value
         return self.of_model(_Echo(), predicted, y, parameters)
 
     def of_model(self, model: Any, X: Any, y: Any, parameters: dict[str, Any]) -> Any:
-        """The score of a fitted model. As in GridSearchCV, a scorer that takes no weights goes without."""
-        try:
-            return self.scorer(model, X, y, **parameters)
-        except TypeError as error:
-            if "sample_weight" not in parameters or "sample_weight" not in str(error):
-                raise
-        return self.scorer(model, X, y, **{k: v for k, v in parameters.items() if k != "sample_weight"})
+        """The score of a fitted model. A search without targets passes none."""
+        return self.scorer(model, X, **parameters) if y is None else self.scorer(model, X, y, **parameters)
 
 
 def metrics_of(estimator: Any, scoring: Any) -> dict[str, Metric]:
     """The metrics that ``scoring`` asks for, by their names in ``cv_results_``."""
+    named = {SINGLE: scoring}
+    if is_several(scoring):
+        check_scoring(estimator, scoring)
+        named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+    routes = get_config()["enable_metadata_routing"] and isinstance(estimator, Pipeline)  # in its own score method
+    return {
+        key: Metric(check_scoring(estimator, entry), entry, callable(entry) or entry is None and routes)
+        for key, entry in named.items()
+    }
+
+
+def routed_metadata(estimator: Any, scoring: Any, metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """By metric, what it asked for of the metadata that the search routed to its scoring as a whole."""
     if not is_several(scoring):
-        return {SINGLE: Metric(check_scoring(estimator, scoring), scoring)}
-    check_scoring(estimator, scoring)
-    named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-    return {key: Metric(check_scoring(estimator, entry), entry) for key, entry in named.items()}
+        return {SINGLE: dict(metadata)}
+    routed = process_routing(check_scoring(estimator, scoring), "score", **metadata)
+    return {name: dict(routed[name]["score"]) for name in scoring}
+
+
+def weights_by_metric(estimator: Any, metrics: dict[str, Metric], weight: Any) -> dict[str, dict[str, Any]]:
+    """Without metadata routing, a metric gets the weights if its function names them, and a warning if not."""
+    metadata: dict[str, dict[str, Any]] = {name: {} for name in metrics}
+    if weight is None:
+        return metadata
+    for name, metric in metrics.items():
+        # The scorers of make_scorer all have one signature, and offer no public way to the function that they wrap.
+        function = estimator.score if metric.name is None else getattr(metric.scorer, "_score_func", metric.scorer)
+        if "sample_weight" in signature(function).parameters:
+            metadata[name]["sample_weight"] = weight
+        else:
+            warn(
+                f"The scoring {f'{name}=' * (name != SINGLE)}{metric.scorer} does not support sample_weight, so the "
+                "fits are weighted and these scores are not. Use a metric that takes sample_weight.",
+                UserWarning,
+            )
+    return metadata
 
 
 def is_several(scoring: Any) -> bool:

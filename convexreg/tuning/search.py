@@ -1,6 +1,7 @@
 """The grid search."""
 
 from collections.abc import Iterator
+from itertools import product
 from time import perf_counter
 from typing import Any, Self
 
@@ -15,16 +16,17 @@ from sklearn.utils.metadata_routing import process_routing
 from tqdm import tqdm
 
 from ..arrays import Array
-from ..errors import warn
+from ..display import for_stdout
 from ..estimators.svr import SVR
 from ..inspection.refits import binding_level
 from ..threads import own_threads
+from .callbacks import Watched, has_callbacks
 from .choice import Scored
 from .evaluation import Outcome, Rules, evaluate
 from .families import families_of, is_number, last_step
-from .folds import Inputs, Shared
-from .results import Outcomes, cv_results, report_failures
-from .scoring import SINGLE, is_several, metrics_of
+from .folds import Inputs, Shared, fit_whole
+from .results import Outcomes, cv_results, log_line, report_failures
+from .scoring import SINGLE, Metric, is_several, metrics_of, routed_metadata, weights_by_metric
 
 ONE_STANDARD_ERROR = "1se"
 THREAD_ROWS = 250  # training rows below which a fit is mostly Python, and threads only get in each other's way
@@ -46,7 +48,8 @@ class GridSearch(GridSearchCV):
     n_jobs : int, optional
         By default all the cores, on threads or on the joblib backend in force. A tiny search uses one.
     verbose : int
-        If positive, show a progress bar, and print ``ties_`` and ``edges_``.
+        If positive, show a progress bar, and print ``ties_`` and ``edges_``. From 2, also print a line for each
+        fit, and from 3 its scores.
 
     Attributes
     ----------
@@ -73,18 +76,33 @@ class GridSearch(GridSearchCV):
         ``params`` may hold ``groups`` for the splitter, and anything for the estimator's ``fit``, such as
         ``sample_weight`` or a Pipeline's ``step__sample_weight``. ``sample_weight`` also weighs the scores.
         """
+        if not has_callbacks(self):
+            return self._search(X, y, params, Watched())
+        from sklearn.callback import with_callbacks
+
+        @with_callbacks
+        def watched(search: Self) -> Self:
+            root = Watched(search, search._init_callback_context(max_subtasks=1 + bool(search.refit)))
+            with root.running(None, X, y, params.get("sample_weight")):
+                return search._search(X, y, params, root)
+
+        return watched(self)
+
+    def _search(self, X: Any, y: Any, params: dict[str, Any], root: Watched) -> Self:
         if self.error_score != "raise" and not is_number(self.error_score):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         metrics = metrics_of(self.estimator, self.scoring)
         if is_several(self.scoring):
             self._deciding_metric(list(metrics))
         X, y = indexable(X, y)
-        inputs, splits = self._split(X, y, params)
+        inputs, splits = self._split(X, y, params, metrics)
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates or not splits:
             raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
         rules = Rules(metrics, self.return_train_score, self.error_score == "raise", get_config())
-        outcomes = self._evaluate(candidates, inputs, splits, rules)
+        task = root.subtask("search", max_subtasks=len(candidates) * len(splits), sequential_subtasks=False)
+        with task.running():
+            outcomes = self._evaluate(candidates, inputs, splits, rules, task)
         report_failures(candidates, outcomes, self.error_score)
 
         returned = [name for row in outcomes for outcome in row for name in outcome.scores.get("test", ())]
@@ -98,20 +116,23 @@ class GridSearch(GridSearchCV):
         sides = ["test", "train"] if self.return_train_score else ["test"]
         missing = np.nan if rules.raises else self.error_score
         self.cv_results_ = cv_results(candidates, outcomes, names, sides, missing)
-        self._conclude(self._deciding_metric(names) if self.multimetric_ else SINGLE, outcomes, inputs)
+        self._conclude(self._deciding_metric(names) if self.multimetric_ else SINGLE, outcomes, inputs, root)
         return self
 
-    def _split(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Inputs, list[tuple[Array, Array]]]:
+    def _split(
+        self, X: Any, y: Any, params: dict[str, Any], metrics: dict[str, Metric]
+    ) -> tuple[Inputs, list[tuple[Array, Array]]]:
         """Hand each of ``params`` to the estimator, the splitter or the scorer, as GridSearchCV does."""
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
-            for_fit, for_split, for_score = routed.estimator.fit, routed.splitter.split, routed.scorer.score
+            for_fit, for_split = routed.estimator.fit, routed.splitter.split
+            for_score = routed_metadata(self.estimator, self.scoring, routed.scorer.score)
         else:
             for_fit = {name: value for name, value in params.items() if name != "groups"}
             for_split = {"groups": params.get("groups")}
-            for_score = {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
+            for_score = weights_by_metric(self.estimator, metrics, params.get("sample_weight"))
         splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator)).split(X, y, **for_split)
-        inputs = Inputs(X, y, dict(for_fit), dict(for_score))
+        inputs = Inputs(X, y, dict(for_fit), for_score)
         return inputs, [(_positions(train), _positions(test)) for train, test in splits]
 
     def _evaluate(
@@ -120,14 +141,20 @@ class GridSearch(GridSearchCV):
         inputs: Inputs,
         splits: list[tuple[Array, Array]],
         rules: Rules,
+        task: Watched,
     ) -> Outcomes:
         families = families_of(self.estimator, candidates)
+
+        watched: list[dict[int, Watched]] = [{} for _ in splits]
+        if task.context is not None:  # made beforehand, since the tree must not grow while a worker's copy is pickled
+            for number, (place, split) in enumerate(product(range(len(candidates)), range(len(splits)))):
+                watched[split][place] = task.subtask("candidate-split-evaluation", task_id=number)
 
         def tasks() -> Iterator[Any]:
             for family in families:  # one after another, so that few kernel matrices are held at a time
                 shared = Shared(family, inputs)
-                for train, test in splits:
-                    yield delayed(evaluate)(shared, train, test, rules)
+                for (train, test), fits in zip(splits, watched, strict=True):
+                    yield delayed(evaluate)(shared, train, test, rules, fits)
 
         n_fits = len(candidates) * len(splits)
         n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
@@ -137,6 +164,9 @@ class GridSearch(GridSearchCV):
         with own_threads, progress as bar:  # threadpoolctl may not let a worker thread limit BLAS
             for found in parallel(tasks()):
                 for place, outcome in found.items():
+                    if self.verbose > 1:
+                        line = log_line(candidates[place], len(outcomes[place]), len(splits), outcome, self.verbose > 2)
+                        bar.write(for_stdout(line))
                     outcomes[place].append(outcome)
                 bar.update(len(found))
         return outcomes
@@ -147,19 +177,17 @@ class GridSearch(GridSearchCV):
             return None
         if self.refit not in names:
             raise ValueError(
-                f"For multi-metric scoring, refit must be one of {names}, a function of cv_results_, "
-                f"or False; got {self.refit!r}."
+                "For multi-metric scoring, the parameter refit must be set to a scorer key or a callable to refit the "
+                f"winner. So refit must be one of {names}, a function of cv_results_, or False; got {self.refit!r}."
             )
         return str(self.refit)
 
-    def _conclude(self, metric: str | None, outcomes: Outcomes, inputs: Inputs) -> None:
+    def _conclude(self, metric: str | None, outcomes: Outcomes, inputs: Inputs, root: Watched) -> None:
         """Set the attributes that describe the winner."""
         results, scored = self.cv_results_, None
         if metric is not None:
             scores = np.column_stack([results[f"split{k}_test_{metric}"] for k in range(self.n_splits_)])
             scored = Scored(results["params"], scores, outcomes)
-            if np.isinf(scored.mean).all():
-                warn("No candidate has a finite score on every split, so the first is taken.", UserWarning)
         if callable(self.refit):
             self.best_index_ = _checked_index(self.refit(results), len(outcomes))
         elif scored is not None:
@@ -168,14 +196,14 @@ class GridSearch(GridSearchCV):
             self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
         if hasattr(self, "best_index_"):
             self.best_params_ = results["params"][self.best_index_]
-        levels = {self.best_index_: self._refit(inputs)} if self.refit else {}
+        levels = {self.best_index_: self._refit(inputs, root.subtask("refit-with-best-params"))} if self.refit else {}
         self.ties_ = scored.ties(levels) if scored else []
         self.edges_ = scored.edges() if scored else []
         if self.verbose:
             for sentence in self.ties_ + self.edges_:
-                print(sentence)
+                print(for_stdout(sentence))
 
-    def _refit(self, inputs: Inputs) -> float:
+    def _refit(self, inputs: Inputs, task: Watched) -> float:
         """Fit the winner to all the rows, and return the C above which it would not change."""
         estimator = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         began = perf_counter()
@@ -183,7 +211,7 @@ class GridSearch(GridSearchCV):
         swapped = isinstance(model, SVR) and model.solver == "auto" and model._runs_freely
         if swapped:  # the route that was scored, which also spares importing CVXPY
             model.solver = "structured"
-        estimator.fit(inputs.X, inputs.y, **inputs.fit_parameters)
+        fit_whole(estimator, inputs.X, inputs.y, inputs.fit_parameters, task)
         if swapped:
             model.solver = "auto"
         self.best_estimator_, self.refit_time_ = estimator, perf_counter() - began
@@ -211,7 +239,9 @@ def _automatic_jobs(n_rows: int, n_fits: int) -> int:
 
 def _checked_index(index: Any, n_candidates: int) -> int:
     if not isinstance(index, int | np.integer):
-        raise TypeError(f"refit must return an integer, the place of a candidate; got {index!r}.")
+        raise TypeError(
+            f"best_index_ returned is not an integer: refit must return a candidate's place; got {index!r}."
+        )
     if not 0 <= index < n_candidates:
-        raise IndexError(f"refit returned {index}, which is out of range for {n_candidates} candidates.")
+        raise IndexError(f"best_index_ index out of range: refit returned {index}, for {n_candidates} candidates.")
     return int(index)
