@@ -73,6 +73,7 @@ class Problem:
     epsilon: Array
     q: Array
     column_offset: Array | float = 0.0  # the size of what centring took from each column, whose rounding stays in it
+    least_spread: float = 0.0  # for a fit that outliers do move
     _last_product: list[Array] = field(default_factory=list, init=False, repr=False, compare=False)
     _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -166,10 +167,10 @@ class Problem:
             return lower + slope, upper + slope
         return lower, upper
 
-    def snapped(self, point: Solution, residual: Array | None = None) -> Solution:
+    def snapped(self, point: Solution) -> Solution:
         """An approximate point with each multiplier put exactly on the bound that its residual points to."""
         stiffness = self.spread / self.multiplier_scale(point.beta)
-        shifted = (self.residual(point) if residual is None else residual) + stiffness * point.beta
+        shifted = self.residual(point) + stiffness * point.beta
         return Solution(best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + stiffness), point.theta)
 
     def multiplier_scale(self, beta: Array) -> float:
@@ -209,7 +210,7 @@ class Problem:
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
         sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))
-        return float(sample[len(sample) // 2] if len(sample) else self.epsilon.max() or 1.0)
+        return max(float(sample[len(sample) // 2] if len(sample) else self.epsilon.max() or 1.0), self.least_spread)
 
     @cached_property
     def column_size(self) -> Array:

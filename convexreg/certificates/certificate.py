@@ -94,11 +94,12 @@ class Certificate(Report):
         primal, dual = unit * self.primal_objective, unit * self.dual_objective
         return replace(self, primal_objective=primal, dual_objective=dual)
 
-    def widened(self, gap: float, floor: float) -> "Certificate":
-        """The certificate with a further absolute ``gap``, and the rounding ``floor`` of that."""
+    def widened(self, above: float, below: float, floor: float) -> "Certificate":
+        """The certificate with the primal objective raised, the dual one lowered, and a further absolute ``floor``."""
         size = max(abs(self.primal_objective), TINY)
-        dual = self.dual_objective - gap
-        return replace(self, dual_objective=dual, gap=self.gap + gap / size, floor=self.floor + floor / size)
+        primal, dual = self.primal_objective + max(above, 0.0), self.dual_objective - below
+        gap, floor = self.gap + (max(above, 0.0) + below) / size, self.floor + floor / size
+        return replace(self, primal_objective=primal, dual_objective=dual, gap=gap, floor=floor)
 
     def _layout(self) -> tuple[str, Cells, Sequence[str]]:
         cells = [

@@ -37,10 +37,6 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     primal, rounding = regular + loss.sum(), problem.rounding(point)
     size = abs(regular + np.minimum(loss, OUTLIER * rounding / EPS * np.abs(slope)).sum())
 
-    def mismatch(multipliers: Array) -> float:
-        """Written with differences, a row whose multiplier is its slope adds exactly zero, however far out it is."""
-        return float(np.abs((slope - multipliers) * residual + (conjugate(multipliers, epsilon, q) - of_slope)).sum())
-
     inside, imbalance = np.minimum(np.maximum(beta, lo), hi), problem.imbalance(point)
     outside = 0.0
     if (inside != beta).any():
@@ -56,8 +52,15 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
         best = min(best, dual, key=excess)
         if excess(best) <= max(tol / 100 * size, floor / SAFETY):
             break
-    complementarity = mismatch(best.beta)
+    # Written with differences, a row whose multiplier is its slope adds exactly zero, however far out it is.
+    mismatch = np.abs((slope - best.beta) * residual + (conjugate(best.beta, epsilon, q) - of_slope))
+    complementarity = float(mismatch.sum())
     gap = complementarity + best.cost
+    if (
+        rounding / EPS > OUTLIER * problem.spread
+        and (own := _in_own_terms(problem, point, mismatch, slope, loss, regular)) > tol
+    ):
+        size = min(size, complementarity / own)
     if outside and problem.gram is not None:
         gap = (gap**0.5 + np.abs(beta - inside) @ np.abs(problem.gram.diagonal) ** 0.5) ** 2
     if not problem.cost.any():  # β = 0 is feasible too, and its dual objective is zero
@@ -78,6 +81,16 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
         primal_residual=broken,
         dual_residual=max(outside, _unbalanced(problem, point, imbalance, floor)),
     )
+
+
+def _in_own_terms(problem: Problem, point: Solution, mismatch: Array, slope: Array, loss: Array, rest: float) -> float:
+    """The relative gap with each row counted by the size of its own fit.
+
+    One curve of several may follow a far outlier, and its huge losses must not hide the gap of the others.
+    """
+    fit = np.maximum(problem.terms(point, np.arange(len(loss))) - np.abs(problem.y), problem.spread)
+    size = np.minimum(loss / fit, OUTLIER * np.abs(slope)).sum() + abs(rest) / fit.max()
+    return float((mismatch / fit).sum() / max(size, TINY))
 
 
 def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rounding: float) -> float:

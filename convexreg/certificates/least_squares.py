@@ -45,7 +45,7 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
         gap = (gap**0.5 + np.linalg.norm(left) / ridge**0.5) ** 2
     rounding = 1e-6 * squares.magnitude  # a column that is constant but for its last digits explains nothing
     unexplained = np.abs(slope.gradient) / np.maximum((norms + ridge**0.5 + rounding) * size, 1e-300)
-    floor = (SAFETY ** (1 if slope.exact else 2) * EPS * size) ** 2
+    floor = ((2 if slope.exact else SAFETY**2) * EPS * size) ** 2  # extra precision leaves only that of v itself
     return from_gap(slope.value, min(gap, slope.value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
 
 

@@ -79,7 +79,7 @@ class Huber(Regressor):
     def _solve(self, training: Training, warm: Fit | None = None, run: Run | None = None) -> Fit:
         if self.delta is not None:
             return super()._solve(training, warm, run)
-        median = fit(training, quantile_objective(0.5, 0.0), Run("structured", tol=1e-6))
+        median = fit(training, quantile_objective(0.5, 0.0), Run("structured", tol=1e-3))
         assert median.residual is not None
         y, weight = training.data.y, training.data.weight
         deviation = np.abs(y - _weighted_median(y, weight))

@@ -102,7 +102,9 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets)
     if objective.l1:
         require_coefficients(d)
+        # A row is no longer than its column, nor than makes its bound as large as the data's multipliers.
         size = problem.column_size[:d]
+        size = np.clip(objective.l1 / objective.unit / problem.box_scale, 1e-10 * size, size)
         bound = objective.l1 / objective.unit / size
         problem = problem.with_rows(np.eye(d, A.shape[1]) * size[:, None], np.zeros(d), -bound, bound)
     return Frame(training.design, objective, centre, offset, int(training.intercept), 0), problem

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import EPS, squared_norms
+from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import SAFETY
 from ..design import FeatureDesign
 from .named import kernel_weights
@@ -36,7 +36,15 @@ def with_kernel_remainder(fit: Fit, training: Training) -> Fit:
     exact = sum(column @ gram.times(column) for column in beta.T)
     remainder = max(float(exact - np.sum((Phi.T @ beta) ** 2)), 0.0)
     rounding = SAFETY * EPS * float(squared_norms(Phi, axis=1) @ squared_norms(beta, axis=1))
-    by_kernel, by_factor = fit.predictor(data.X), Phi @ fit.w + fit.b  # predict takes the first way
-    rounding += 2 * float(np.abs(beta * (by_kernel - by_factor).reshape(beta.shape)).sum())
-    certificate = certificate.widened(objective.unit * remainder / 2, objective.unit * rounding / 2)
+    # predict goes by the kernel's values, whose rounding is coarser than the factor's.
+    above = _total_loss(fit, training, fit.predictor(data.X)) - _total_loss(fit, training, Phi @ fit.w + fit.b)
+    certificate = certificate.widened(above, objective.unit * remainder / 2, objective.unit * rounding / 2 + abs(above))
     return replace(fit, certificate=replace(certificate, note=NOTE) if fit.rules else certificate)
+
+
+def _total_loss(fit: Fit, training: Training, predictions: Array) -> float:
+    """The objective's part for the rows."""
+    data, objective = training.data, fit.objective
+    residual = data.y[:, None] - predictions.reshape(len(data.y), -1)
+    losses = [replace(loss, epsilon=fit.epsilon)(r) for loss, r in zip(objective.losses, residual.T, strict=True)]
+    return float(objective.C * data.weight @ sum(losses))

@@ -40,7 +40,11 @@ class OsqpStart:
 
         def points(formulation: Formulation, origins: dict[str, float], turn: Array | None) -> Iterator[Solution]:
             for answer in osqp_answers(formulation, units, origins, run):
-                yield self._point(problem, answer, limits, turn, snap=not run.exhausted)
+                point = self._point(problem, answer, limits, turn)
+                if not run.exhausted:
+                    yield problem.snapped(point)
+                if run.exhausted or run.solver == "osqp":  # slower to polish, but snapping can unbalance it
+                    yield Solution(np.clip(point.beta, problem.lo, problem.hi), point.theta)
 
         if isinstance(textbook, Formulation):
             balance = frame.offset * (frame.objective.unit if "beta" in textbook.variables else 1.0)
@@ -118,7 +122,7 @@ class OsqpStart:
             "objective": self.frame.objective.unit * problem.box_scale * spread,
         }
 
-    def _point(self, problem: Problem, answer: Formulation, limits: Array, turn: Array | None, snap: bool) -> Solution:
+    def _point(self, problem: Problem, answer: Formulation, limits: Array, turn: Array | None) -> Solution:
         """The problem's β and θ, from the values and multipliers that the formulation holds."""
         frame, unit, as_written = self.frame, self.frame.objective.unit, answer is self.textbook
         kept = answer.source.data.kept if as_written and answer.source is not None else None
@@ -159,7 +163,7 @@ class OsqpStart:
             beta[penalty] = (
                 problem.imbalance(Solution(beta.copy(), theta))[: len(penalty)] / problem.A[penalty].diagonal()
             )
-        return problem.snapped(Solution(beta, theta)) if snap else Solution(beta, theta)
+        return Solution(beta, theta)
 
     def _coefficients_of_dual(self, beta: Array, prices: dict[str, Array]) -> Array:
         """w = Σβᵢφ(xᵢ) under an L2 penalty. Without one, w is the multiplier of the constraints on Xᵀβ."""

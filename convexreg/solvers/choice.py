@@ -10,7 +10,7 @@ from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
 from .conditioning import conditioned
-from .finish import PRECISION, finish
+from .finish import PRECISION, finish, with_central_intercepts
 from .merging import merged
 from .run import Run
 from .structured import structured_starts
@@ -62,12 +62,16 @@ def _with_nearer_targets(problem: Problem) -> Iterator[Problem]:
 
     A row whose multiplier ends on a bound has the same say in the optimum however far out it lies.
     """
-    limit = FAR_TARGET * problem.spread
+    limit, spread = FAR_TARGET * problem.spread, 0.0
     if np.abs(problem.y).max() > limit:
         reach = np.where(np.isfinite(problem.hi - problem.lo), np.abs(problem.y) - problem.epsilon, 0.0)
         while (far := reach > limit).any():
-            yield replace(problem, y=np.where(far, np.copysign(limit + problem.epsilon, problem.y), problem.y))
-            limit = FAR_TARGET * reach[far].min()
+            nearer = np.where(far, np.copysign(limit + problem.epsilon, problem.y), problem.y)
+            yield replace(problem, y=nearer, least_spread=spread)
+            spread = reach[far].min() / FAR_TARGET**0.5  # the fit follows these targets, so they set its scale
+            limit = FAR_TARGET * spread
+    if spread:
+        yield replace(problem, least_spread=spread)
     yield problem
 
 
@@ -92,6 +96,8 @@ def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solut
 
     def outcome(point: Solution, source: str) -> Solved:
         point, solver = reduction.outward(point), "structured" if source == "warm" else source
+        if not point.beta.any() and not problem.cost.any():  # w = Σβᵢφ(xᵢ) is then zero, and not just tiny
+            point = with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
         return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point), source == "warm")
 
     attempts = []

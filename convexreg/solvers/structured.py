@@ -113,6 +113,7 @@ class _InteriorPoints:
             A=np.hstack([factor[0], dense(problem.A)]),
             ridge=np.concatenate([np.ones(rank), problem.ridge]),
             cost=np.concatenate([np.zeros(rank), problem.cost]),
+            column_offset=0.0,
         )
         reduction = conditioned(linear)
         point = screened(reduction.problem, run)
