@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
 FREE_OF_BOX = ("spread", "column_size", "mean_diagonal", "has_squares", "is_constraint", "has_constraints", "groups")
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
+ROUGH_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
 
@@ -74,7 +75,7 @@ class Problem:
     q: Array
     column_offset: Array | float = 0.0  # the size of what centring took from each column, whose rounding stays in it
     least_spread: float = 0.0  # for a fit that outliers do move
-    _last_product: list[Array] = field(default_factory=list, init=False, repr=False, compare=False)
+    _last_product: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
     _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def take(self, rows: Array) -> "Problem":
@@ -104,29 +105,53 @@ class Problem:
         vars(other).update({name: getattr(self, name) for name in FREE_OF_BOX})
         return other
 
-    def remember(self, beta: Array, product: Array) -> None:
-        """Take Kβ as known, for ``kernel_part`` to update."""
-        self._last_product[:] = beta.copy(), product
+    def remember(self, beta: Array, product: Array, rough: Array | None = None) -> None:
+        """Take Kβ as known, for ``kernel_part`` to update. The rows marked ``rough`` have the precision of float32."""
+        self._last_product[:] = beta.copy(), product, rough
+
+    def estimate(self, beta: Array) -> None:
+        """Update ``kernel_part`` in float32, if that is quicker. ``sharpen`` mends the rows that matter."""
+        if self.gram is None or not self.gram.on_demand or len(beta) <= FEW_ROWS:
+            return
+        before, product, _ = self._last_product or (0.0, 0.0, None)
+        changed = (beta != before).nonzero()[0]
+        if 4 * len(changed) > np.count_nonzero(beta):
+            product = product + self.gram.product(changed, (beta - before)[changed], rough=True)
+            self.remember(beta, product, np.ones(len(beta), bool))
+
+    def sharpen(self, point: Solution, room: Callable[[], Array]) -> bool:
+        """Compute in float64 the rough rows of Kβ whose ``room`` to an edge is in doubt, and say if there were any."""
+        if not self._last_product or self._last_product[2] is None:
+            return False
+        assert self.gram is not None
+        product, rough = self.kernel_part(point.beta).copy(), self._last_product[2]
+        if rough is None or not len(rows := (rough & (room() <= ROUGH_ERROR * self.rounding(point))).nonzero()[0]):
+            return False
+        support, rough = point.beta.nonzero()[0], rough.copy()
+        product[rows], rough[rows] = self.gram.product(support, point.beta[support], rows), False
+        self.remember(point.beta, product, rough)
+        self._at_last_point.clear()
+        return True
 
     def zero(self) -> Solution:
         """The point at which every variable is zero."""
         return Solution(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
 
-    def kernel_part(self, beta: Array, afresh: bool = False) -> Any:
+    def kernel_part(self, beta: Array) -> Any:
         """Kβ for a solver. When few multipliers changed since the last call, only their columns are computed."""
         if self.gram is None:
             return 0.0
         if len(beta) <= FEW_ROWS:
             return self.gram.times(beta)
-        change = beta - self._last_product[0] if self._last_product and not afresh else beta
-        if change is not beta and not change.any():
-            return self._last_product[1]
-        if change is not beta and 1.5 * np.count_nonzero(change) <= np.count_nonzero(beta):
-            product = self._last_product[1] + self.gram.times(change)
-        else:
-            product = self.gram.times(beta)
-        self.remember(beta, product)
-        return product
+        if self._last_product:
+            before, product, rough = self._last_product
+            if not (n_changed := np.count_nonzero(beta != before)):
+                return product
+            if 1.5 * n_changed <= np.count_nonzero(beta):
+                self.remember(beta, product + self.gram.times(beta - before), rough)
+                return self._last_product[1]
+        self.remember(beta, self.gram.times(beta))
+        return self._last_product[1]
 
     @_once_per_point
     def residual(self, point: Solution) -> Array:
@@ -139,8 +164,11 @@ class Problem:
         if self.gram is None:
             return self.residual(point), 0.0
         product = self.gram.times(point.beta)
-        self.remember(point.beta, product)  # a solver that goes on from here is spared a pass
-        return self.y - times(self.A, point.theta) - product, product
+        residual = self.y - times(self.A, point.theta) - product
+        self.remember(point.beta, product)  # for the solver, which goes on from these
+        self._at_last_point.clear()
+        self._at_last_point.update(point=point, residual=residual)
+        return residual, product
 
     def terms(self, point: Solution, rows: Array) -> Array:
         """The size of the terms that these rows' residuals are the sum of."""

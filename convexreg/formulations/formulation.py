@@ -1,6 +1,5 @@
 """A CVXPY problem with names."""
 
-import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,14 +13,11 @@ from cvxpy.reductions.solution import Solution
 from ..data import Data, shortlist
 from ..design import Design
 from ..losses import Objective
+from ..threads import held_at_fork
 from .convexity import require_convex
 from .latex import problem_latex
 
-CVXPY_LOCK = threading.RLock()  # CVXPY keeps global state while it compiles
-if hasattr(os, "register_at_fork"):  # a child would never see the lock released by a thread that it does not have
-    os.register_at_fork(
-        before=CVXPY_LOCK.acquire, after_in_parent=CVXPY_LOCK.release, after_in_child=CVXPY_LOCK.release
-    )
+CVXPY_LOCK = held_at_fork(threading.RLock())  # CVXPY keeps global state while it compiles
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Kernel values in bulk: in cache-sized tiles, on threads, by the quickest formula that keeps its digits."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import log
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..threads import WORTH_THREADS, map_threads
 EXP_FLOPS = 40  # what one kernel value costs beside its inner product
 SMALL = 40_000  # entries of K up to which NumPy alone is as quick as anything
 PRODUCT_TILE = 384  # rows and columns of one matrix product: enough for BLAS to reach full speed
+SYMMETRIC_PIECES = 64  # of equal work; each holds a sum for every row
 
 
 def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix) -> Array:
@@ -161,3 +163,19 @@ def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array) -> Array:
 
     map_threads(add, range(0, len(points), step), flops)
     return out
+
+
+def rbf_symmetric_sum(points: Array, rate: float, weights: Array) -> Array:
+    """The same for points that are their own centres, at half the cost."""
+    from . import loops
+
+    n, flops = len(points), len(points) ** 2 * points.itemsize * (points.shape[1] + 6) / 2
+    n_pieces = 1 if flops < WORTH_THREADS else min(SYMMETRIC_PIECES, 2 + n**2 // 4_000_000)
+    cuts = np.unique(np.minimum(np.ceil(n * np.linspace(0, 1, n_pieces + 1) ** 0.5 / loops.TILE) * loops.TILE, n))
+
+    def part(span: tuple[int, int]) -> Array:
+        out = np.zeros(n)
+        loops.rbf_symmetric_sum(points, rate, weights, *span, out)
+        return out
+
+    return np.sum(map_threads(part, list(pairwise(cuts.astype(int).tolist())), flops), axis=0)

@@ -5,9 +5,20 @@ import numpy as np
 from ..arrays import Array, Matrix, dense, squared_norms, tiles, typical
 from ..kernels import Kernel, Linear
 from ..threads import WORTH_THREADS, map_threads
-from .evaluation import SMALL, Tiled, base_two_rate, is_narrow_rbf, kernel_matrix, padded, rbf_sum, spans
+from .evaluation import (
+    SMALL,
+    Tiled,
+    base_two_rate,
+    is_narrow_rbf,
+    kernel_matrix,
+    padded,
+    rbf_sum,
+    rbf_symmetric_sum,
+    spans,
+)
 
 WORTH_SHARING = 0.03  # the share of the rows that must be repeats
+SYMMETRIC_FROM = 400  # nonzero weights, from which using each kernel value twice saves time
 
 
 class Gram:
@@ -19,6 +30,7 @@ class Gram:
     diagonal: Array
     nanoseconds = 0.2  # for one entry of a rough product; the solvers weigh their options by it
     whole_rows = 1024  # rows up to which SMO does best on the whole matrix, and not on blocks of it
+    on_demand = False  # whether a product computes the values, and so is far quicker in float32
     repeats = False  # whether some rows are known to be equal
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
@@ -100,6 +112,8 @@ class LinearGram(Gram):
 class ComputedGram(Gram):
     """K computed on demand by matrix products. Rough rows are kept in a cache."""
 
+    on_demand = True
+
     def __init__(self, kernel: Kernel, X: Matrix, cache_bytes: float) -> None:
         n = X.shape[0]
         self.diagonal = kernel.diagonal(X)
@@ -165,6 +179,8 @@ def _sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
 class NarrowRBFGram(Gram):
     """An RBF kernel on few columns, whose values are quicker to compute again than to fetch from memory."""
 
+    on_demand = True
+
     def __init__(self, kernel: Kernel, X: Array) -> None:
         rate = base_two_rate(kernel)
         self.diagonal = np.ones(len(X))
@@ -188,6 +204,15 @@ class NarrowRBFGram(Gram):
         size = (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0  # keeps the weights in float32's range
         return np.float64(size) * rbf_sum(points, X.take(columns, axis=0), rate, (weights / size).astype(X.dtype))
 
+    def times(self, beta: Array) -> Array:
+        (X, rate), support, others = self.exact, (beta != 0).nonzero()[0], (beta == 0).nonzero()[0]
+        if len(support) < SYMMETRIC_FROM:
+            return super().times(beta)
+        total = np.empty(len(beta))
+        total[support] = rbf_symmetric_sum(X.take(support, axis=0), rate, beta[support])
+        total[others] = self.product(support, beta[support], others)
+        return total
+
 
 class IndexedGram(Gram):
     """K[index][:, index] of another operator: repeated rows, or the rows of one fold."""
@@ -200,7 +225,7 @@ class IndexedGram(Gram):
         self.base = base.base if isinstance(base, IndexedGram) else base
         self.index = base.index[index] if isinstance(base, IndexedGram) else index
         base, index = self.base, self.index
-        self.diagonal = base.diagonal[index]
+        self.diagonal, self.on_demand = base.diagonal[index], base.on_demand
         self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / max(len(index), 1))
         self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
 
@@ -217,7 +242,7 @@ class IndexedGram(Gram):
         return self.base.product(distinct, merged[distinct], None, rough)[wanted]
 
     def times(self, beta: Array) -> Array:
-        if isinstance(self.base, StoredGram):
+        if isinstance(self.base, StoredGram) or len(self.index) > 0.75 * len(self.base.diagonal):
             return self.base.times(np.bincount(self.index, beta, len(self.base.diagonal)))[self.index]
         return super().times(beta)
 
@@ -228,7 +253,7 @@ class CurvesGram(Gram):
     def __init__(self, base: Gram, index: Array, mix: Array) -> None:
         self.points, self.mix = IndexedGram(base, index), mix
         self.diagonal = self.points.diagonal * squared_norms(mix, axis=1)
-        self.nanoseconds = self.points.nanoseconds
+        self.nanoseconds, self.on_demand = self.points.nanoseconds, self.points.on_demand
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         values = self.points.block(rows, columns, rough)

@@ -109,6 +109,33 @@ def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array, out: Array
 
 
 @compiled
+def rbf_symmetric_sum(points: Array, rate: Any, weights: Array, start: int, stop: int, out: Array) -> None:
+    """Add the part of K @ weights that the rows start:stop have with themselves and the rows before them.
+
+    Each value below the diagonal serves twice. ``start`` is a multiple of TILE.
+    """
+    tile, work = _lines(points.shape[1], out), _lines(3, out)  # lines of distances, of sums and of weights
+    for first in range(start, stop, TILE):
+        count = _load_tile(points, first, tile)
+        for i in range(TILE):
+            work[2 * STRIDE + i] = weights[first + i] if i < count else 0
+        for j in range(first + count):
+            _add_distances(tile, points[j], work)
+            weight, mirrored = weights[j], 0.0
+            for i in range(TILE):
+                value = exp2(rate * work[i])
+                work[STRIDE + i] += weight * value
+                mirrored += work[2 * STRIDE + i] * value
+                work[i] = 0
+            if j < first:
+                out[j] += mirrored
+        for i in range(count):
+            out[first + i] += work[STRIDE + i]
+        for i in range(TILE):
+            work[STRIDE + i] = 0
+
+
+@compiled
 def gather_block(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
     """out = matrix[rows][:, columns]."""
     for i in range(len(rows)):

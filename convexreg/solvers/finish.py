@@ -34,6 +34,8 @@ class _State:
             point = with_central_intercepts(problem, point)
         self.point = point
         residual = problem.residual(point)
+        if problem.sharpen(point, lambda: np.minimum(residual - lower, upper - residual)):
+            residual = problem.residual(point)
         self.pull = residual - np.minimum(np.maximum(residual, lower), upper)
         self.worst_pull = np.abs(self.pull).max()
         self.imbalance = problem.imbalance(point)

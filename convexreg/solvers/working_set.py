@@ -81,15 +81,25 @@ class _Blocks:
         self.refresh()
 
     def refresh(self) -> None:
-        """Make every row active, with its residual computed in float64."""
+        """Make every row active, with its residual computed again: in float64 wherever that can matter."""
         if len(self.active) < len(self.beta):
             self.active = np.arange(len(self.beta))
             self.age = np.zeros(len(self.beta), np.int32)
             self.starts = self.ends
             self.whole_matrix: Array | None = None
-        self.residual = self.problem.y - self.problem.kernel_part(self.beta)
-        self.lower, self.upper = self.problem.edges(self.beta)
+        problem = self.problem
+        problem.estimate(self.beta)
+        self.residual = problem.y - problem.kernel_part(self.beta)
+        self.lower, self.upper = problem.edges(self.beta)
         self._measure()
+        if problem.sharpen(Solution(self.beta, self.levels), self._room):
+            self.residual = problem.y - problem.kernel_part(self.beta)
+            self._measure()
+
+    def _room(self) -> Array:
+        """How far each active row is from wanting to move."""
+        level = self._levels_by_row(self.starts)
+        return np.minimum(level - self.above, self.below - level)
 
     def _measure(self) -> None:
         """Find each group's intercept, and the violation: how far a group's rows disagree on it."""
@@ -103,8 +113,7 @@ class _Blocks:
 
     def _shrink(self) -> None:
         """Set aside the rows that are further from moving than the violation is wide."""
-        level = self._levels_by_row(self.starts)
-        keep = np.maximum(self.above - level, level - self.below) > -self.violation
+        keep = self._room() < self.violation
         if np.count_nonzero(keep) < (0.8 if self.whole_matrix is None else 0.5) * len(keep):
             keep = keep.nonzero()[0]
             self.active, self.residual, self.age = self.active[keep], self.residual[keep], self.age[keep]
