@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from math import comb, prod
+from math import comb, perm, prod
 from typing import Any
 
 import numpy as np
@@ -92,9 +92,22 @@ class _Term:
     def values(self, X: Array, centred: bool) -> Array:
         raise NotImplementedError
 
+    def derivative(self, X: Array, centred: bool, column: int, order: int) -> Array | None:
+        """The columns' first or second derivative along one input, or None if no formula is known."""
+        raise NotImplementedError
+
     def expansion(self) -> Array:
         """Each centred column, as a column of its constant and its coefficients on the plain columns."""
         return np.eye(len(self.names) + 1)[:, 1:]
+
+
+def _monomial_derivatives(X: Array, powers: Array, column: int, order: int) -> Array:
+    """The derivative of Πⱼ xⱼ^pⱼ along one column, for each row p of ``powers``."""
+    out = np.tile([float(perm(power, order)) for power in powers[:, column]], (len(X), 1))
+    for j in np.flatnonzero(powers.any(axis=0)):
+        left = np.maximum(powers[:, j] - order * (j == column), 0)
+        out *= np.vander(X[:, j], left.max() + 1, increasing=True)[:, left]
+    return out
 
 
 class _Powers(_Term):
@@ -117,6 +130,12 @@ class _Powers(_Term):
         for k, monomial in enumerate(self.monomials):
             np.multiply(inputs[monomial[-1]], out[place[monomial[:-1]]] if len(monomial) > 1 else 1.0, out=out[k])
         return out.T
+
+    def derivative(self, X: Array, centred: bool, column: int, order: int) -> Array:
+        powers = np.array([np.bincount(np.take(self.inputs, m), minlength=X.shape[1]) for m in self.monomials])
+        centre = np.zeros(X.shape[1])
+        centre[self.inputs] = self.centre * centred
+        return _monomial_derivatives(X - centre, powers, column, order)
 
     def expansion(self) -> Array:
         place = {monomial: k for k, monomial in enumerate([(), *self.monomials])}
@@ -149,6 +168,13 @@ class _Waves(_Term):
         waves = np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(len(X), -1)
         return np.where(np.abs(waves) < 1e-15, 0.0, waves)  # sin(π) is zero, not a column of rounding errors
 
+    def derivative(self, X: Array, centred: bool, column: int, order: int) -> Array:
+        waves = self.values(X, centred).reshape(len(X), len(self.inputs), self.order, 2)
+        rates = np.outer(np.equal(self.inputs, column), 2 * np.pi * np.arange(1, self.order + 1) / self.period)
+        for _ in range(order):
+            waves = waves[..., ::-1] * [1, -1] * rates[..., None]  # (sin, cos) becomes (cos, −sin)
+        return waves.reshape(len(X), -1)
+
 
 class _Custom(_Term):
     """A function or a transformer. It is given a DataFrame if the model was, and a 2-D array otherwise."""
@@ -177,6 +203,24 @@ class _Custom(_Term):
         if len(values) != len(X):
             raise ValueError(f"The basis term {self.label!r} returned {len(values):,} rows for {len(X):,} rows of X.")
         return values
+
+    def derivative(self, X: Array, centred: bool, column: int, order: int) -> Array | None:
+        term = self.term.estimator if type(self.term) is FrozenEstimator else self.term
+        if type(term) is PolynomialFeatures:
+            return _monomial_derivatives(X, term.powers_, column, order)
+        return _spline_derivatives(term, X, column, order) if type(term) is SplineTransformer else None
+
+
+def _spline_derivatives(term: SplineTransformer, X: Array, column: int, order: int) -> Array | None:
+    """None where a derivative would miss a jump or a kink: at too low a degree, a repeated knot, or past the knots."""
+    spline, x = term.bsplines_[column], X[:, column]
+    knots = spline.t[spline.k : len(spline.t) - spline.k]
+    inside = term.extrapolation == "continue" or knots[0] <= x.min() and x.max() <= knots[-1]
+    if spline.k < order or not inside or not np.diff(knots).all():
+        return None
+    out = np.zeros((len(X), X.shape[1], term.n_features_out_ // X.shape[1]))
+    out[:, column] = spline(x, nu=order)[:, : out.shape[2]]  # without include_bias, the last one is left out
+    return out.reshape(len(X), -1)
 
 
 def _learns_from_data(transformer: Any) -> bool:
@@ -240,6 +284,16 @@ class Basis:
         if not (finite := (np.abs(values) < 1e150).all(axis=0)).all():
             raise ValueError(f"The basis term {self.names[finite.argmin()]!r} overflows float64. Rescale its input.")
         return values
+
+    def derivative(self, X: Array, centred: bool, column: int, order: int) -> Array | None:
+        """The columns' first or second derivative along one input, or None if some term has no formula for it."""
+        _require_room(len(X), len(self.names))
+        blocks = []
+        for term in self.terms:
+            if (block := term.derivative(X, centred, column, order)) is None:
+                return None
+            blocks.append(block)
+        return np.hstack(blocks)
 
     def expansion(self) -> Array:
         """The matrix that takes coefficients of the centred columns to a constant and the plain coefficients."""

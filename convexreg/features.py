@@ -1,6 +1,6 @@
 """Explicit feature maps φ, and the functions that a fitted model predicts with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,48 @@ from .linalg.exact import exact_dot
 from .threads import map_threads
 
 
+class NoFormula(Exception):
+    """A derivative was asked of a user's function, transformer or kernel, which gives only values."""
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """Takes the place of X, to ask a feature map or a predictor for a derivative along a column at ``points``.
+
+    The answer is multiplied by ``scale``. Order 0 is the function itself without its intercept.
+    """
+
+    points: Array
+    column: int
+    order: int
+    scale: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def scaled(self, values: Array | None) -> Array:
+        """The answer, from the plain derivative."""
+        if values is None:
+            raise NoFormula
+        return values * self.scale
+
+
 class Features:
     """The identity map, and the base of the others."""
 
     is_linear = True  # whether φ(x) = x
     has_coefficients = True  # whether w means anything to the user
 
-    def __call__(self, X: Matrix) -> Matrix:
+    def __call__(self, X: Matrix | Derivative) -> Matrix:
+        if not isinstance(X, Derivative):
+            return self._values(X)
+        return X.scaled(self._derivative(X.points, X.column, X.order) if X.order else self._values(X.points))
+
+    def _values(self, X: Matrix) -> Matrix:
         return X
+
+    def _derivative(self, X: Array, column: int, order: int) -> Array | None:
+        return None  # a linear model's shapes are stated on its coefficients
 
     def expansion(self) -> Array | None:
         """The matrix that takes w to a constant above the user's coefficients, if those are not w itself."""
@@ -53,8 +87,11 @@ class BasisFeatures(Features):
     centred: bool
     is_linear = False
 
-    def __call__(self, X: Matrix) -> Matrix:
+    def _values(self, X: Matrix) -> Matrix:
         return self.basis.values(X, self.centred)
+
+    def _derivative(self, X: Array, column: int, order: int) -> Array | None:
+        return self.basis.derivative(X, self.centred, column, order)
 
     def expansion(self) -> Array | None:
         return self.basis.expansion() if self.centred else None
@@ -67,8 +104,11 @@ class PolynomialFeatures(Features):
     kernel: Polynomial
     is_linear = has_coefficients = False
 
-    def __call__(self, X: Matrix) -> Matrix:
+    def _values(self, X: Matrix) -> Matrix:
         return self.kernel.features(X)
+
+    def _derivative(self, X: Array, column: int, order: int) -> Array:
+        return self.kernel.features(X, column, order)
 
     def times(self, X: Matrix, w: Array) -> Array:
         spans = tiles(X.shape[0], len(w), at_least=4096)
@@ -85,10 +125,16 @@ class KernelFeatures(Features):
     mix: Array | None = None
     is_linear = has_coefficients = False
 
-    def __call__(self, X: Matrix) -> Matrix:
-        values = (
-            self.kernel.matrix(X, self.points) if self.points.ndim == 1 else kernel_matrix(self.kernel, X, self.points)
-        )
+    def _values(self, X: Matrix) -> Matrix:
+        if self.points.ndim == 1:
+            return self._from_kernel(self.kernel.matrix(X, self.points))
+        return self._from_kernel(kernel_matrix(self.kernel, X, self.points))
+
+    def _derivative(self, X: Array, column: int, order: int) -> Array | None:
+        values = self.kernel._derivative(X, self.points, column, order)
+        return None if values is None else self._from_kernel(values)
+
+    def _from_kernel(self, values: Array) -> Array:
         values = values if self.mix is None else values @ self.mix
         return solve_triangular(self.lower, values.T, lower=True, check_finite=False).T
 
@@ -105,7 +151,9 @@ class LinearPredictor:
     w: Array
     b: Any
 
-    def __call__(self, X: Matrix) -> Array:
+    def __call__(self, X: Matrix | Derivative) -> Array:
+        if isinstance(X, Derivative):
+            return self.features(X) @ self.w
         return self.features.times(X, self.w) + self.b
 
 
@@ -119,7 +167,9 @@ class KernelPredictor:
     b: Any
     compiled: bool = False
 
-    def __call__(self, X: Matrix) -> Array:
+    def __call__(self, X: Matrix | Derivative) -> Array:
+        if isinstance(X, Derivative):
+            return X.scaled(self._derivative(X.points, X.column, X.order) if X.order else replace(self, b=0)(X.points))
         if not len(self.weights):
             return np.zeros((X.shape[0], *self.weights.shape[1:])) + self.b
         if self.points.ndim == 1:
@@ -127,6 +177,14 @@ class KernelPredictor:
             scattered[self.points] = self.weights
             return X @ scattered + self.b
         return kernel_sum(self.kernel, X, self.points, self.weights, self.compiled) + self.b
+
+    def _derivative(self, X: Array, column: int, order: int) -> Array | None:
+        parts = []
+        for rows in tiles(len(X), len(self.weights)):
+            if (values := self.kernel._derivative(X[rows], self.points, column, order)) is None:
+                return None
+            parts.append(values @ self.weights)
+        return np.concatenate(parts)
 
 
 Predictor = LinearPredictor | KernelPredictor

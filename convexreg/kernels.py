@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from inspect import getattr_static, isfunction
 from itertools import combinations_with_replacement
-from math import comb, factorial, prod
+from math import comb, factorial, perm, prod
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,10 @@ class Kernel(BaseEstimator):
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
         return np.concatenate([self(X[rows]).diagonal() for rows in tiles(X.shape[0], X.shape[0])])
+
+    def _derivative(self, X: Array, Z: Matrix, column: int, order: int) -> Array | None:
+        """The first or second derivative of the matrix along a column of X, or None if no formula is known."""
+        return None
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A subclass's ``__init__`` runs again, since it may derive other values from them."""
@@ -136,12 +140,16 @@ class Polynomial(OfProducts):
             power = power * products
         return power
 
+    def _derivative(self, X: Array, Z: Matrix, column: int, order: int) -> Array:
+        lowered = Polynomial(max(self.degree - order, 0), self.c, self.a).matrix(X, Z)
+        return perm(self.degree, order) * lowered * (self.a * dense(Z[:, [column]]).T) ** order
+
     def n_features(self, n_columns: int) -> int:
         """The length of the explicit feature map."""
         return comb(n_columns + (self.c > 0) + self.degree - 1, self.degree)
 
-    def features(self, X: Matrix) -> Array:
-        """The weighted monomials φ(x) with φ(x)·φ(z) = k(x, z), for c ≥ 0."""
+    def features(self, X: Matrix, column: int = 0, order: int = 0) -> Array:
+        """The weighted monomials φ(x) with φ(x)·φ(z) = k(x, z), for c ≥ 0, or their derivative along a column."""
         inputs = list(np.sqrt(self.a) * np.ascontiguousarray(dense(X).T))
         if self.c > 0:
             inputs.append(np.full(X.shape[0], np.sqrt(self.c)))
@@ -149,6 +157,9 @@ class Polynomial(OfProducts):
         choices = combinations_with_replacement(range(len(inputs)), self.degree)
         for monomial, factors in zip(monomials, choices, strict=True):
             monomial[:] = (factorial(self.degree) / prod(map(factorial, Counter(factors).values()))) ** 0.5
+            if order:
+                monomial *= perm(factors.count(column), order) * self.a ** (order / 2)
+                factors = tuple((Counter(factors) - Counter({column: order})).elements())
             for factor in factors:
                 monomial *= inputs[factor]
         return monomials.T
@@ -194,6 +205,10 @@ class RBF(Kernel):
         exponent *= -self.rate
         return np.exp(exponent, out=exponent)
 
+    def _derivative(self, X: Array, Z: Matrix, column: int, order: int) -> Array:
+        slope = -2 * self.rate * (X[:, [column]] - dense(Z[:, [column]]).T)  # of the exponent
+        return self.matrix(X, Z) * (slope if order == 1 else slope**2 - 2 * self.rate)
+
     def _distances_by_product(self, X: Matrix, Z: Matrix) -> Array:
         """‖x‖² − 2x·z + ‖z‖², with the pairs in which that cancels done again from their differences."""
         x_norms, z_norms = squared_norms(X, axis=1), squared_norms(Z, axis=1)
@@ -227,6 +242,10 @@ class Sigmoid(OfProducts):
 
     def _of_products(self, products: Array) -> Array:
         return np.tanh(self.a * products + self.c)
+
+    def _derivative(self, X: Array, Z: Matrix, column: int, order: int) -> Array:
+        values = self.matrix(X, Z)
+        return (1 - values**2) * (-2 * values) ** (order - 1) * (self.a * dense(Z[:, [column]]).T) ** order
 
 
 class Precomputed(Kernel):

@@ -1,6 +1,5 @@
 """Whatever was passed as ``constraints=``, as named CVXPY constraints on one curve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,9 @@ from sklearn.base import clone
 
 from ..arrays import Array, Matrix, stack_rows
 from ..domain import Domain
+from ..features import Derivative
 from ..formulations.convexity import require_convex
-from .guards import TOLERANCE, Guard
+from .guards import Guard, Predict
 from .shapes import Shape
 from .variables import Constraint, Variables
 
@@ -77,11 +77,21 @@ class Rules:
     def cuts(self, v: Variables) -> list[Named]:
         """The present cuts of each shape."""
         cuts = {name: guard.constraint(v, self.spread) for name, guard in self.guards.items()}
-        return [Named(name + self.suffix, constraint, shape=True) for name, constraint in cuts.items()]
+        return [Named(name + self.suffix, cut, shape=True) for name, cut in cuts.items() if cut is not None]
 
-    def tighten(self, predict: Callable[[Array], Array], rounding: float) -> bool:
+    def tighten(self, predict: Predict, rounding: float) -> bool:
         """Cut off a function that breaks a shape, and say whether it did."""
-        return sum(guard.tighten(predict, TOLERANCE * self.spread + rounding) for guard in self.guards.values()) > 0
+
+        def read(points: Array | Derivative) -> Array:
+            try:
+                return predict(points)
+            except ValueError as error:
+                raise ValueError(
+                    "The model is undefined at some of the points where its shape must hold. Narrow over=, or name "
+                    f"points at which it is defined with at=. The cause: {error}"
+                ) from error
+
+        return sum(guard.tighten(read, self.spread, rounding) for guard in self.guards.values()) > 0
 
     def anchors(self) -> Matrix | None:
         """Every point at which a constraint looks at the predictions of a kernel model."""

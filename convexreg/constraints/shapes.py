@@ -15,7 +15,8 @@ from ..arrays import Array, dense
 from ..data import as_points, column_names, column_position
 from ..domain import Domain
 from ..parameters import FINITE, require
-from .guards import BoxGuard, LineGuard, at_points
+from .guards import BoundGuard, BoxGuard, LineBoundGuard, LineSlopeGuard, PointGuard
+from .search import Line
 from .variables import Constraint
 
 MAX_CORNER_INPUTS = 12  # with more, cutting off a box's corners one by one takes too many rounds
@@ -48,17 +49,15 @@ class Shape(Constraint):
 
     def _guard(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Any:
         low, high = self._box(domain)
-        extent = high[column] - low[column] or 1.0
         if self.at is not None:
             if self.over is not None:
                 raise ValueError(f"Give {type(self).__name__} either over= or at=, not both.")
-            return at_points(
-                sign, bound, order, dense(as_points(self.at, domain.columns, len(low), "at")), column, extent
-            )
+            points = dense(as_points(self.at, domain.columns, len(low), "at"))
+            return PointGuard(sign, order, column, points, domain) if order else BoundGuard(sign, bound, points)
         if linear and len(low) > MAX_CORNER_INPUTS:
             return _WholeBox(sign, bound, low, high)
         if linear:
-            return BoxGuard(sign, bound, np.array([[low], [high]]), np.ones((2, 1)), low, high)
+            return BoxGuard(sign, bound, np.array([low, high]))
         if len(low) > 1:
             raise ValueError(
                 f"{type(self).__name__} needs at= for a nonlinear model of {len(low)} inputs: no finite search can "
@@ -66,9 +65,9 @@ class Shape(Constraint):
                 "such as at=X."
             )
         if low[0] == high[0]:
-            return at_points(sign, bound, order, low[None], column, extent)
-        inside = domain.knots[(domain.knots > low[0]) & (domain.knots < high[0])]
-        return LineGuard.over(sign, bound, order, np.unique(np.concatenate([low, inside, high])))
+            return PointGuard(sign, order, column, low[None], domain) if order else BoundGuard(sign, bound, low[None])
+        line = Line.between(low[0], high[0], domain.knots)
+        return LineSlopeGuard(sign, order, line, domain) if order else LineBoundGuard(sign, bound, line, domain)
 
 
 class _Derivative(Shape):

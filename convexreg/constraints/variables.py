@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from ..arrays import Matrix
+from ..arrays import Array, Matrix
 from ..data import as_points, column_position
 from ..domain import Domain
+from ..features import Derivative
 
 
 class Variables:
@@ -37,6 +39,7 @@ class Variables:
         self._domain = domain
         self._terms = terms
         self._labels: list[tuple[Any, list[str]]] = []
+        self._read: list[Matrix] = []  # the rows that were given to ``predict``
 
     @property
     def coef(self) -> Any:
@@ -61,7 +64,20 @@ class Variables:
 
     def predict(self, X: Any) -> Any:
         """The predictions at the rows of X."""
-        return self._predict(as_points(X, self._domain.columns, len(self._domain.low), "The X of v.predict"))
+        self._read.append(as_points(X, self._domain.columns, len(self._domain.low), "The X of v.predict"))
+        return self._predict(self._read[-1])
+
+    def _derivatives(self, points: Array, weights: Array, column: int, order: int, extent: float) -> Any:
+        """Σⱼ weights[i, j]·(a derivative at points[i, j]), along a column whose range is ``extent``.
+
+        A prediction is φ·w plus a constant, so the constant goes by subtracting a prediction with φ scaled to
+        zero. The derivatives are scaled to about the size of φ, or that subtraction would round them away.
+        """
+        scale, points = np.ldexp(1.0, order * np.frexp(extent)[1]), points.reshape(weights.size, -1)
+        values = self._predict(Derivative(points, column, order, scale))
+        constant = self._predict(Derivative(points[:1], column, order, 0.0))
+        starts = weights.shape[1] * np.arange(len(weights) + 1)
+        return sparse.csr_array((weights.ravel() / scale, np.arange(weights.size), starts)) @ (values - constant)
 
     def labels(self, constraint: Any) -> list[str] | None:
         """The coefficients' names, if one side of the constraint is just those coefficients."""
