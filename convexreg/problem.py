@@ -26,7 +26,16 @@ from .losses import best_multiplier
 Result = TypeVar("Result")
 
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
-FREE_OF_BOX = ("spread", "column_size", "mean_diagonal", "has_squares", "is_constraint", "has_constraints", "groups")
+FREE_OF_BOX = (
+    "spread",
+    "column_size",
+    "mean_diagonal",
+    "has_squares",
+    "is_constraint",
+    "has_constraints",
+    "groups",
+    "unpenalised",
+)
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
 ROUGH_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
@@ -157,18 +166,24 @@ class Problem:
     def residual(self, point: Solution) -> Array:
         """r = y − Kβ − Aθ."""
         residual = self.y - times(self.A, point.theta)
-        return residual if self.gram is None else residual - self.kernel_part(point.beta)
+        return residual if self.gram is None else residual - self.product(point)
 
     def from_data(self, point: Solution) -> tuple[Array, Array | float]:
         """The residuals and Kβ, with nothing carried over from another point."""
-        if self.gram is None:
-            return self.residual(point), 0.0
-        product = self.gram.times(point.beta)
-        residual = self.y - times(self.A, point.theta) - product
-        self.remember(point.beta, product)  # for the solver, which goes on from these
-        self._at_last_point.clear()
-        self._at_last_point.update(point=point, residual=residual)
-        return residual, product
+        if self.gram is not None and len(self.y) > FEW_ROWS:  # ``kernel_part`` keeps a running sum
+            self.remember(point.beta, self.gram.times(point.beta))
+            self._at_last_point.clear()
+        return self.residual(point), self.product(point)
+
+    @_once_per_point
+    def product(self, point: Solution) -> Array | float:
+        """Kβ."""
+        return self.kernel_part(point.beta)
+
+    @_once_per_point
+    def edges_at(self, point: Solution) -> tuple[Array, Array]:
+        """The ``edges`` of all rows."""
+        return self.edges(point.beta)
 
     def terms(self, point: Solution, rows: Array) -> Array:
         """The size of the terms that these rows' residuals are the sum of."""
@@ -259,6 +274,11 @@ class Problem:
         return float(self.gram.diagonal.sum() / len(self.y)) if self.gram is not None else 0.0
 
     @cached_property
+    def unpenalised(self) -> Array:
+        """The columns whose coefficients cost nothing."""
+        return (self.ridge == 0).nonzero()[0]
+
+    @cached_property
     def has_squares(self) -> bool:
         """Whether any row's loss has a curved part."""
         return bool(self.q.any())
@@ -276,7 +296,7 @@ class Problem:
     @cached_property
     def groups(self) -> list[slice]:
         """The run of rows of each intercept, if the unpenalised columns of A are just indicators of such runs."""
-        unpenalised = (self.ridge == 0).nonzero()[0]
+        unpenalised = self.unpenalised
         if not len(unpenalised) or self.gram is None and len(unpenalised) > 2:
             return []
         U = dense(self.A[:, unpenalised])

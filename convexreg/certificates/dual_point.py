@@ -39,17 +39,21 @@ def dual_points(
     problem: Problem, beta: Array, imbalance: Array, residual: Array, edges: tuple[Array, Array]
 ) -> Iterator[DualPoint]:
     """Ways to take out the imbalance, the cheapest to compute first. Each gives a valid bound."""
-    noise = SAFETY * EPS * (problem.column_size * beta.dot(beta) ** 0.5 + np.abs(problem.cost))
     if problem.groups or problem.ridge.all():
-        if point := _by_one_row_each(problem, beta, imbalance, noise, residual, edges):
+        if point := _by_one_row_each(problem, beta, imbalance, residual, edges):
             yield point
         if not len(imbalance):
             return
     free = edges[0] == edges[1]
-    if point := _by_least_squares(problem, beta, imbalance, noise, _some_of(free, problem), elastic=False):
+    if point := _by_least_squares(problem, beta, imbalance, _some_of(free, problem), elastic=False):
         yield point
-    if point := _by_least_squares(problem, beta, imbalance, noise, free, elastic=True):
+    if point := _by_least_squares(problem, beta, imbalance, free, elastic=True):
         yield point
+
+
+def _noise(problem: Problem, beta: Array) -> Array:
+    """A bound on the rounding error of each column's imbalance."""
+    return SAFETY * EPS * (problem.column_size * beta.dot(beta) ** 0.5 + np.abs(problem.cost))
 
 
 def _penalty_cost(problem: Problem, imbalance: Array) -> float:
@@ -59,12 +63,12 @@ def _penalty_cost(problem: Problem, imbalance: Array) -> float:
 
 
 def _by_one_row_each(
-    problem: Problem, beta: Array, imbalance: Array, noise: Array, residual: Array, edges: tuple[Array, Array]
+    problem: Problem, beta: Array, imbalance: Array, residual: Array, edges: tuple[Array, Array]
 ) -> DualPoint | None:
     """Each intercept's imbalance goes to the row that has room for it and is nearest to an edge of the tube."""
     beta, kernel_norm = beta.copy(), 0.0
-    for group, column in zip(problem.groups, (problem.ridge == 0).nonzero()[0], strict=True):
-        if not (h := imbalance[column]):
+    for group, column in zip(problem.groups, problem.unpenalised.tolist(), strict=True):
+        if not (h := float(imbalance[column])):
             continue
         edge, bound = (edges[1], problem.hi) if h > 0 else (edges[0], problem.lo)
         distance = np.abs(edge[group] - residual[group])
@@ -79,7 +83,7 @@ def _by_one_row_each(
             kernel_norm += abs(h) * abs(problem.gram.diagonal[row]) ** 0.5
     if problem.gram is not None:
         return DualPoint(beta, 0.5 * kernel_norm**2, 0.0)
-    return DualPoint(beta, _penalty_cost(problem, imbalance), _penalty_cost(problem, noise))
+    return DualPoint(beta, _penalty_cost(problem, imbalance), _penalty_cost(problem, _noise(problem, beta)))
 
 
 def _some_of(free: Array, problem: Problem) -> Array:
@@ -100,14 +104,12 @@ def _slopes(problem: Problem) -> Array:
     return np.where(np.isfinite(slope), slope, 0.0)
 
 
-def _by_least_squares(
-    problem: Problem, beta: Array, imbalance: Array, noise: Array, free: Array, elastic: bool
-) -> DualPoint | None:
+def _by_least_squares(problem: Problem, beta: Array, imbalance: Array, free: Array, elastic: bool) -> DualPoint | None:
     """The least move of the ``free`` rows, which must span the columns.
 
     If ``elastic``, every row with a loss takes part, and directions that no row resolves count as dependent.
     """
-    slope = _slopes(problem) if elastic else None
+    slope, noise = _slopes(problem) if elastic else None, _noise(problem, beta)
     beta, free, stiffness = beta.copy(), free.copy(), problem.spread / problem.box_scale
     for _ in range(MAX_PINNINGS):
         rows = (free if slope is None else free | (slope > 0)).nonzero()[0]

@@ -5,6 +5,8 @@ With feasible multipliers β, the gap is a sum of terms that are each nonnegativ
     Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ]  +  ½‖Pθ + c − Aᵀβ‖²/P
 """
 
+from math import isfinite
+
 import numpy as np
 
 from ..arrays import EPS, TINY, Array
@@ -21,8 +23,6 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     beta, theta = point.beta, point.theta
     residual, kernel_part = problem.from_data(point)
     lo, hi, epsilon, q = problem.lo, problem.hi, problem.epsilon, problem.q
-    if not np.isfinite(residual.sum() + beta.sum()):
-        return from_gap(np.nan, np.inf, 0.0, tol)
 
     slope, broken = best_multiplier(residual, lo, hi, epsilon, q), 0.0
     if problem.has_constraints:
@@ -35,20 +35,21 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(kernel_part) if problem.gram else 0.0))
     regular = penalty + problem.cost.dot(theta)
     primal, rounding = regular + loss.sum(), problem.rounding(point)
+    if not isfinite(primal + rounding):
+        return from_gap(np.nan, np.inf, 0.0, tol)
     size = abs(regular + np.minimum(loss, OUTLIER * rounding / EPS * np.abs(slope)).sum())
 
-    inside, imbalance = np.minimum(np.maximum(beta, lo), hi), problem.imbalance(point)
-    outside = 0.0
-    if (inside != beta).any():
-        outside = np.abs(beta - inside).max() / problem.multiplier_scale(beta)
-        imbalance = problem.imbalance(Solution(inside, theta))
-    floor = _floor(problem, point, residual, slope, rounding) + SAFETY * EPS * size
+    inside, outside = point, 0.0
+    if np.count_nonzero((clipped := np.minimum(np.maximum(beta, lo), hi)) != beta):
+        inside, outside = Solution(clipped, theta), np.abs(beta - clipped).max() / problem.multiplier_scale(beta)
+    imbalance, edges = problem.imbalance(inside), problem.edges_at(inside)
+    floor = _floor(problem, point, residual, slope, rounding, tol * size) + SAFETY * EPS * size
 
     def excess(dual: DualPoint) -> float:
         return dual.cost + dual.cost_floor + 2 * size * (dual.widening + dual.widening_floor)
 
-    best = DualPoint(inside, np.inf, 0.0)
-    for dual in dual_points(problem, inside, imbalance, residual, problem.edges(inside)):
+    best = DualPoint(clipped, np.inf, 0.0)
+    for dual in dual_points(problem, clipped, imbalance, residual, edges):
         best = min(best, dual, key=excess)
         if excess(best) <= max(tol / 100 * size, floor / SAFETY):
             break
@@ -62,8 +63,8 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     ):
         size = min(size, complementarity / own)
     if outside and problem.gram is not None:
-        gap = (gap**0.5 + np.abs(beta - inside) @ np.abs(problem.gram.diagonal) ** 0.5) ** 2
-    if not problem.cost.any():  # β = 0 is feasible too, and its dual objective is zero
+        gap = (gap**0.5 + np.abs(beta - clipped) @ np.abs(problem.gram.diagonal) ** 0.5) ** 2
+    if gap > primal and not problem.cost.any():  # β = 0 is feasible too, and its dual objective is zero
         gap, complementarity = min(gap, abs(primal)), min(complementarity, abs(primal))
     floor += best.cost_floor + 2 * size * best.widening_floor
 
@@ -93,17 +94,21 @@ def _in_own_terms(problem: Problem, point: Solution, mismatch: Array, slope: Arr
     return float((mismatch / fit).sum() / max(size, TINY))
 
 
-def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rounding: float) -> float:
+def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rounding: float, wanted: float) -> float:
     """What the rounding errors of the residuals can do to the gap and to the objective.
 
     An error changes the gap in the first order only on a kink of the loss, and in the second on a curved part.
     """
-    distance = np.abs(np.abs(residual) - problem.epsilon)
-    rows = (distance <= SAFETY * rounding * len(residual) ** 0.5).nonzero()[0]  # no row's error is larger
-    noise, width = SAFETY * EPS * problem.terms(point, rows), problem.hi[rows] - problem.lo[rows]
+    distance, largest = np.abs(np.abs(residual) - problem.epsilon), SAFETY * rounding * len(residual) ** 0.5
+    rows = (distance <= largest).nonzero()[0]
+    width = problem.hi[rows] - problem.lo[rows]
     if problem.has_squares or problem.has_constraints:
         width = np.where(np.isfinite(width) & (problem.q[rows] == 0), width, 0.0)
-    floor = (noise * (distance[rows] <= noise)).dot(width + np.abs(point.beta[rows]))
+    width += np.abs(point.beta[rows])
+    floor = SAFETY * rounding * width.sum()
+    if floor * len(residual) ** 0.5 > wanted:  # it may matter that some rows' terms are far from the typical size
+        noise = SAFETY * EPS * problem.terms(point, rows)
+        floor = (noise * (distance[rows] <= noise)).dot(width)
     floor += SAFETY * rounding * slope.dot(slope) ** 0.5
     if problem.has_squares:
         floor += (SAFETY * rounding) ** 2 * (1 / problem.q[problem.q > 0]).sum()
@@ -120,8 +125,14 @@ def _unfitted(problem: Problem) -> float:
 
 def _unbalanced(problem: Problem, point: Solution, imbalance: Array, floor: float) -> float:
     """How far the multipliers as they are reported break Aᵀβ = c on the unpenalised columns, relative to its terms."""
-    total = max(np.abs(point.beta).sum(), problem.multiplier_scale(point.beta)) + SAFETY * floor / problem.spread
+    total = np.abs(point.beta).sum() + SAFETY * floor / problem.spread
+    if problem.gram is None or not total:
+        total = max(total, problem.multiplier_scale(point.beta))
     if problem.has_squares:  # such a multiplier is a residual over q, and inherits the residual's rounding
         total += problem.rounding(point) / FEASIBILITY * SAFETY / problem.q.max()
-    terms = (problem.column_size + SAFETY * EPS / FEASIBILITY * problem.column_offset) * total
-    return float((np.abs(imbalance) / np.maximum(terms, TINY))[problem.ridge == 0].max(initial=0.0))
+    sizes = (
+        problem.column_size
+        if problem.gram
+        else problem.column_size + SAFETY * EPS / FEASIBILITY * problem.column_offset
+    )
+    return max(map(abs, (imbalance / sizes)[problem.unpenalised].tolist()), default=0.0) / max(float(total), TINY)

@@ -15,7 +15,7 @@ from ..formulations.formulation import Formulation
 from ..limits import require_explicit
 from ..losses import best_multiplier
 from ..problem import Problem, Solution
-from ..solvers.osqp_start import osqp_answers
+from ..solvers.osqp_start import ByName, osqp_answers
 from ..solvers.run import Run
 from .frame import Frame
 from .records import Textbook, Training
@@ -39,8 +39,10 @@ class OsqpStart:
         limits = problem.is_constraint.nonzero()[0][0 if frame.crossings is None else len(frame.crossings) :]
 
         def points(formulation: Formulation, origins: dict[str, float], turn: Array | None) -> Iterator[Solution]:
-            for answer in osqp_answers(formulation, units, origins, run):
-                point = self._point(problem, answer, limits, turn)
+            for values, prices in osqp_answers(formulation, units, origins, run):
+                if turn is not None:
+                    values["w"] = turn @ values["w"]
+                point = self._point(problem, formulation, values, prices, limits)
                 if not run.exhausted:
                     yield problem.snapped(point)
                 if run.exhausted or run.solver == "osqp":  # slower to polish, but snapping can unbalance it
@@ -122,19 +124,19 @@ class OsqpStart:
             "objective": self.frame.objective.unit * problem.box_scale * spread,
         }
 
-    def _point(self, problem: Problem, answer: Formulation, limits: Array, turn: Array | None) -> Solution:
-        """The problem's β and θ, from the values and multipliers that the formulation holds."""
-        frame, unit, as_written = self.frame, self.frame.objective.unit, answer is self.textbook
-        kept = answer.source.data.kept if as_written and answer.source is not None else None
-        values = {name: variable.value for name, variable in answer.variables.items()}
-        prices = {name: constraint.dual_value for name, constraint in answer.constraints.items()}
+    def _point(
+        self, problem: Problem, stated: Formulation, values: dict[str, Any], prices: ByName, limits: Array
+    ) -> Solution:
+        """The problem's β and θ, from the values and multipliers of the stated formulation."""
+        frame, unit, as_written = self.frame, self.frame.objective.unit, stated is self.textbook
+        kept = stated.source.data.kept if as_written and stated.source is not None else None
         beta, n = np.zeros(len(problem.y)), frame.n_rows * max(frame.n_curves, frame.n_levels)
 
         def rows(per_row: Any) -> Array:
             return np.ravel(per_row if kept is None else per_row[kept], order="F")
 
         if "w" in values:
-            w = values["w"] if turn is None else turn @ values["w"]
+            w = values["w"]
             above, below = (prices[name] / unit if name in prices else None for name in ("upper_tube", "lower_tube"))
         else:
             above, below = values.get("alpha", values.get("beta")), values.get("alpha_star", 0 * values.get("beta", 0))
@@ -151,8 +153,8 @@ class OsqpStart:
             beta = best_multiplier(problem.y - problem.A @ theta, problem.lo, problem.hi, problem.epsilon, problem.q)
             beta[problem.q == 0] = 0.0
         else:
-            assert answer.source is not None
-            beta = (problem.y - rows(answer.source.design.explicit().matrix @ w) - theta.sum()) / problem.q
+            assert stated.source is not None
+            beta = (problem.y - rows(stated.source.design.explicit().matrix @ w) - theta.sum()) / problem.q
         if frame.crossings is not None:
             beta[n : n + len(frame.crossings)] = -prices["non_crossing"][tuple(frame.crossings.T)] / unit
         if len(limits):

@@ -96,7 +96,7 @@ def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solut
 
     def outcome(point: Solution, source: str) -> Solved:
         point, solver = reduction.outward(point), "structured" if source == "warm" else source
-        if not point.beta.any() and not problem.cost.any():  # w = Σβᵢφ(xᵢ) is then zero, and not just tiny
+        if not np.count_nonzero(point.beta) and not problem.cost.any():  # w = Σβᵢφ(xᵢ) is then zero, and not just tiny
             point = with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
         return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point), source == "warm")
 

@@ -28,7 +28,7 @@ class _State:
     """A point, and how far it is from the KKT conditions. A ``violation`` of 1 is as good as none."""
 
     def __init__(self, problem: Problem, point: Solution, precision: float) -> None:
-        lower, upper = problem.edges(point.beta)
+        lower, upper = problem.edges_at(point)
         self.free = lower == upper
         if not all(self.free[run].any() for run in problem.groups):
             point = with_central_intercepts(problem, point)
@@ -125,7 +125,7 @@ def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
     if all(free[run].any() for run in problem.groups):
         return point
     residual, theta = problem.residual(point), point.theta.copy()
-    for run, column in zip(problem.groups, (problem.ridge == 0).nonzero()[0], strict=True):
+    for run, column in zip(problem.groups, problem.unpenalised, strict=True):
         if not free[run].any():
             ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
             ends = [end for end in ends if abs(end) < np.inf]

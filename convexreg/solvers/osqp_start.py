@@ -8,17 +8,19 @@ import numpy as np
 
 from ..arrays import Array
 from ..formulations.formulation import Formulation
-from .backends import Compiled, Iterate, call_osqp
+from .backends import Compiled, call_osqp
 from .run import Run
 
 # OSQP's accuracy and iterations. The finish needs little, so the second attempt is rarely made.
-ATTEMPTS = ((1e-3, 400), (1e-7, 20_000))
+ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
+
+ByName = dict[str, Array]
 
 
 def osqp_answers(
     formulation: Formulation, units: Mapping[str, Array | float], origins: Mapping[str, float], run: Run
-) -> Iterator[Formulation]:
-    """The formulation with OSQP's unchecked answer loaded, and then with a more accurate one.
+) -> Iterator[tuple[ByName, ByName]]:
+    """The variables and the multipliers of OSQP's unchecked answer, and then of a more accurate one.
 
     OSQP sees each named variable less its origin, over its unit. ``origins["balance"]`` is that of the multiplier
     of the constraint of that name, and ``units["objective"]`` the size of one row's part of the objective.
@@ -27,14 +29,16 @@ def osqp_answers(
     program = compiled.program
     A, P, q, b = program.A.tocsc(copy=True), program.P.tocsc(copy=True), program.q, program.b
     first = next(step.var_offsets for step in reversed(compiled.inverse) if hasattr(step, "var_offsets"))
+    variables, constraints = formulation.variables, formulation.constraints
+    of_variable = {name: slice(first[v.id], first[v.id] + v.size) for name, v in variables.items()}
+    of_constraint = _rows_of(constraints, program.n_equal, len(b))
     columns, x_origin, z_origin = np.zeros(len(q)), np.zeros(len(q)), np.zeros(len(b))
-    for name, variable in formulation.variables.items():
-        place = slice(first[variable.id], first[variable.id] + variable.size)
-        columns[place], x_origin[place] = np.resize(units[name], variable.size), origins.get(name, 0.0)
+    for name, place in of_variable.items():
+        columns[place].reshape(variables[name].shape[::-1])[...], x_origin[place] = units[name], origins.get(name, 0.0)
     if x_origin.any():
         q, b = q + P @ x_origin, b - A @ x_origin
-    if origins.get("balance") and "balance" in formulation.constraints:
-        z_origin[program.n_equal - _equations_from(formulation, "balance")] = origins["balance"]
+    if origins.get("balance") and "balance" in constraints:
+        z_origin[of_constraint["balance"]] = origins["balance"]
         q = q + A.T @ z_origin
 
     column_of = np.repeat(np.arange(len(q)), np.diff(A.indptr))
@@ -52,17 +56,21 @@ def osqp_answers(
     for accuracy, iterations in ATTEMPTS:
         if (point := call_osqp(scaled, accuracy, run.allowance(iterations))) is not None:
             run.n_iter += point.iterations
-            compiled.load(
-                Iterate(x_origin + point.x * columns, z_origin + point.z * objective / rows, point.iterations)
+            x, z = x_origin + point.x * columns, z_origin + point.z * objective / rows
+            yield (
+                {name: x[place].reshape(variables[name].shape, order="F") for name, place in of_variable.items()},
+                {name: z[place].reshape(constraints[name].shape, order="F") for name, place in of_constraint.items()},
             )
-            yield formulation
 
 
-def _equations_from(formulation: Formulation, name: str) -> int:
-    """How many equations there are from this one on. CVXPY keeps their order, after those that it adds."""
-    names = list(formulation.constraints)
-    later = [formulation.constraints[other] for other in names[names.index(name) :]]
-    return sum(constraint.size for constraint in later if isinstance(constraint, cp.constraints.Equality))
+def _rows_of(constraints: Mapping[str, cp.Constraint], n_equal: int, n_rows: int) -> dict[str, slice]:
+    """CVXPY puts the equations first. Within each kind it keeps the order, after the rows that it adds."""
+    ends, places = {True: n_equal, False: n_rows}, {}
+    for name, constraint in reversed(list(constraints.items())):
+        kind = isinstance(constraint, cp.constraints.Equality)
+        places[name] = slice(ends[kind] - constraint.size, ends[kind])
+        ends[kind] -= constraint.size
+    return places
 
 
 def _all_units(entries: Array, row_of: Array, column_of: Array, columns: Array, b: Array) -> tuple[Array, Array]:
