@@ -130,7 +130,7 @@ class Problem:
 
     def sharpen(self, point: Solution, room: Callable[[], Array]) -> bool:
         """Compute in float64 the rough rows of Kβ whose ``room`` to an edge is in doubt, and say if there were any."""
-        if not self._last_product or self._last_product[2] is None:
+        if not self._last_product or self._last_product[2] is None or len(self.y) <= FEW_ROWS:
             return False
         assert self.gram is not None
         product, rough = self.kernel_part(point.beta).copy(), self._last_product[2]
@@ -170,10 +170,12 @@ class Problem:
 
     def from_data(self, point: Solution) -> tuple[Array, Array | float]:
         """The residuals and Kβ, with nothing carried over from another point."""
-        if self.gram is not None and len(self.y) > FEW_ROWS:  # ``kernel_part`` keeps a running sum
-            self.remember(point.beta, self.gram.times(point.beta))
-            self._at_last_point.clear()
-        return self.residual(point), self.product(point)
+        if self.gram is None or len(self.y) <= FEW_ROWS:  # ``kernel_part`` keeps no running sum
+            return self.residual(point), self.product(point)
+        product = self.gram.times(point.beta)
+        self.remember(point.beta, product)  # a solver that goes on from here starts afresh too
+        self._at_last_point.clear()
+        return self.y - times(self.A, point.theta) - product, product
 
     @_once_per_point
     def product(self, point: Solution) -> Array | float:

@@ -5,6 +5,7 @@ With feasible multipliers β, the gap is a sum of terms that are each nonnegativ
     Σ [ℓᵢ(rᵢ) + εᵢ|βᵢ| + ½qᵢβᵢ² − βᵢrᵢ]  +  ½‖Pθ + c − Aᵀβ‖²/P
 """
 
+from collections.abc import Iterator, Sequence
 from math import isfinite
 
 import numpy as np
@@ -20,8 +21,24 @@ OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothin
 
 def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     """Bound the distance of a point's objective from the optimum."""
+    return _certify(problem, point, *problem.from_data(point), tol)
+
+
+def certify_each(
+    problems: Sequence[Problem], points: Sequence[Solution], tol: float
+) -> Iterator[tuple[Certificate, Array]]:
+    """The certificate and the residuals of each point, for problems that share a kernel, in one pass over it."""
+    gram = problems[0].gram
+    assert gram is not None and all(problem.gram is gram for problem in problems)
+    for problem, point, product in zip(
+        problems, points, gram.times_each(np.array([p.beta for p in points])), strict=True
+    ):
+        residual = problem.y - problem.A.dot(point.theta) - product
+        yield _certify(problem, point, residual, product, tol), residual
+
+
+def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Array | float, tol: float) -> Certificate:
     beta, theta = point.beta, point.theta
-    residual, kernel_part = problem.from_data(point)
     lo, hi, epsilon, q = problem.lo, problem.hi, problem.epsilon, problem.q
 
     slope, broken = best_multiplier(residual, lo, hi, epsilon, q), 0.0

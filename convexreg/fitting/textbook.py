@@ -15,7 +15,7 @@ from ..formulations.formulation import Formulation
 from ..limits import require_explicit
 from ..losses import best_multiplier
 from ..problem import Problem, Solution
-from ..solvers.osqp_start import ByName, osqp_answers
+from ..solvers.osqp_start import ByName, Units, osqp_answers
 from ..solvers.run import Run
 from .frame import Frame
 from .records import Textbook, Training
@@ -35,44 +35,48 @@ class OsqpStart:
     frame: Frame
 
     def __call__(self, problem: Problem, run: Run) -> Iterator[Solution]:
-        frame, textbook, units = self.frame, self.textbook, self._units(problem)
-        limits = problem.is_constraint.nonzero()[0][0 if frame.crossings is None else len(frame.crossings) :]
-
-        def points(formulation: Formulation, origins: dict[str, float], turn: Array | None) -> Iterator[Solution]:
-            for values, prices in osqp_answers(formulation, units, origins, run):
+        limits = problem.is_constraint.nonzero()[0][self._n_crossings :]
+        for stated, units, origins, turn in self._statements(problem, limits, run):
+            for values, multipliers in osqp_answers(stated, units, origins, run):
                 if turn is not None:
                     values["w"] = turn @ values["w"]
-                point = self._point(problem, formulation, values, prices, limits)
+                point = self._point(problem, stated, values, multipliers, limits)
                 if not run.exhausted:
                     yield problem.snapped(point)
                 if run.exhausted or run.solver == "osqp":  # slower to polish, but snapping can unbalance it
                     yield Solution(np.clip(point.beta, problem.lo, problem.hi), point.theta)
 
+    @property
+    def _n_crossings(self) -> int:
+        return 0 if self.frame.crossings is None else len(self.frame.crossings)
+
+    def _statements(
+        self, problem: Problem, limits: Array, run: Run
+    ) -> Iterator[tuple[Formulation, Units, dict[str, float], Array | None]]:
+        """Each formulation to try, with its variables' units and origins, and the rotation that takes its w back."""
+        frame, textbook, units = self.frame, self.textbook, self._units(problem)
         if isinstance(textbook, Formulation):
             balance = frame.offset * (frame.objective.unit if "beta" in textbook.variables else 1.0)
-            yield from points(textbook, {"b": frame.offset, "balance": balance}, None)
+            yield textbook, units, {"b": frame.offset, "balance": balance}, None
             return
-        name, parameters = textbook(frame.objective)
-        design, y, weight = self._centred(problem)
+        (primal, parameters), (design, y, weight) = textbook(frame.objective), self._centred(problem)
 
-        def stated(name: str, design: Design, turn: Array | None) -> Formulation:
+        def stated(name: str, design: Design, turn: Array | None = None) -> Formulation:
             formulation = getattr(formulations, name)(design, y, sample_weight=weight, **parameters)
             return self._within(formulation, problem, limits, turn) if len(limits) else formulation
 
         own = self.training.design
-        by_kernel = (
-            isinstance(own, KernelDesign) or isinstance(own.features, PolynomialFeatures)
-        ) and not own.is_linear
-        yield from points(
-            stated(name.replace("_primal", "_dual") if by_kernel and not len(limits) else name, design, None), {}, None
-        )
+        by_kernel = isinstance(own, KernelDesign) or isinstance(own.features, PolynomialFeatures)
+        as_dual = by_kernel and not own.is_linear and not len(limits)
+        yield stated(primal.replace("_primal", "_dual") if as_dual else primal, design), units, {}, None
+
         if run.solver == "osqp" and isinstance(design, FeatureDesign) and not frame.objective.l1:
             # OSQP stalls on columns that are nearly dependent. Turning them to their principal axes keeps ‖w‖.
             X = dense(design.matrix)
             _, lengths, axes = np.linalg.svd(X, full_matrices=len(X) < X.shape[1])
             size = np.pad(lengths / len(X) ** 0.5, (0, X.shape[1] - len(lengths)))
-            units["w"] = 1 / np.maximum(size / problem.spread, 1 / np.max(units["w"]))
-            yield from points(stated(name, FeatureDesign(Features(), X @ axes.T), axes.T), {}, axes.T)
+            units = units | {"w": 1 / np.maximum(size / problem.spread, 1 / np.max(units["w"]))}
+            yield stated(primal, FeatureDesign(Features(), X @ axes.T), axes.T), units, {}, axes.T
 
     def _within(self, formulation: Formulation, problem: Problem, limits: Array, turn: Array | None) -> Formulation:
         """The formulation, with the problem's rows ``limits`` as further constraints."""
@@ -109,7 +113,7 @@ class OsqpStart:
                 parts.append(values["b"] if frame.n_curves == 1 else values["b"][0, curve])
         return parts
 
-    def _units(self, problem: Problem) -> dict[str, Array | float]:
+    def _units(self, problem: Problem) -> Units:
         """The size of each variable that a formulation may have."""
         spread, scale, d = problem.spread, problem.box_scale, len(self.frame.centre)
         diagonal = problem.mean_diagonal + problem.column_size**2 @ problem.ridge
@@ -125,58 +129,56 @@ class OsqpStart:
         }
 
     def _point(
-        self, problem: Problem, stated: Formulation, values: dict[str, Any], prices: ByName, limits: Array
+        self, problem: Problem, stated: Formulation, values: ByName, multipliers: ByName, limits: Array
     ) -> Solution:
         """The problem's β and θ, from the values and multipliers of the stated formulation."""
-        frame, unit, as_written = self.frame, self.frame.objective.unit, stated is self.textbook
-        kept = stated.source.data.kept if as_written and stated.source is not None else None
-        beta, n = np.zeros(len(problem.y)), frame.n_rows * max(frame.n_curves, frame.n_levels)
+        frame, unit = self.frame, self.frame.objective.unit
+        kept = stated.source.data.kept if stated is self.textbook and stated.source is not None else None
 
-        def rows(per_row: Any) -> Array:
+        def rows(per_row: Array) -> Array:
             return np.ravel(per_row if kept is None else per_row[kept], order="F")
 
-        if "w" in values:
-            w = values["w"]
-            above, below = (prices[name] / unit if name in prices else None for name in ("upper_tube", "lower_tube"))
-        else:
-            above, below = values.get("alpha", values.get("beta")), values.get("alpha_star", 0 * values.get("beta", 0))
-            w = self._coefficients_of_dual(rows(above - below), prices)
-            values["b"] = prices.get("balance", 0.0) / (unit if "beta" in values else 1.0)
-            values["epsilon"] = prices.get("budget")
-        if as_written and frame.n_levels:
-            values["b"] = values["b"] - frame.offset + (frame.centre @ w if len(frame.centre) else 0.0)
-        theta = np.concatenate([np.zeros(0), *map(np.ravel, self._parts(w, values))])
+        if "upper_tube" in multipliers:
+            values |= {"alpha": multipliers["upper_tube"] / unit, "alpha_star": multipliers["lower_tube"] / unit}
+        if "alpha" in values:
+            values["beta"] = values["alpha"] - values["alpha_star"]
+        if "w" not in values:
+            values |= self._primal_values(rows(values["beta"]), multipliers)
+        if stated is self.textbook and frame.n_levels:
+            values["b"] = values["b"] - frame.offset + (frame.centre @ values["w"] if len(frame.centre) else 0.0)
+        theta = np.concatenate([np.zeros(0), *map(np.ravel, self._parts(values["w"], values))])
 
-        if above is not None and n:
-            beta[:n] = np.append(rows(above), -rows(below)) if frame.n_levels == 2 else rows(above - below)
-        elif problem.gram is None:  # a smooth loss, whose multipliers are its slopes
-            beta = best_multiplier(problem.y - problem.A @ theta, problem.lo, problem.hi, problem.epsilon, problem.q)
+        beta, n = np.zeros(len(problem.y)), frame.n_rows * max(frame.n_curves, frame.n_levels)
+        if frame.n_levels == 2:
+            beta[:n] = np.append(rows(values["alpha"]), -rows(values["alpha_star"]))
+        elif "beta" in values and n:
+            beta[:n] = rows(values["beta"])
+        else:  # a smooth loss, whose multipliers are its slopes
+            fitted = problem.A @ theta
+            if problem.gram is not None and stated.source is not None:
+                fitted += rows(stated.source.design.explicit().matrix @ values["w"])
+            beta = best_multiplier(problem.y - fitted, problem.lo, problem.hi, problem.epsilon, problem.q)
             beta[problem.q == 0] = 0.0
-        else:
-            assert stated.source is not None
-            beta = (problem.y - rows(stated.source.design.explicit().matrix @ w) - theta.sum()) / problem.q
         if frame.crossings is not None:
-            beta[n : n + len(frame.crossings)] = -prices["non_crossing"][tuple(frame.crossings.T)] / unit
-        if len(limits):
-            equal = np.isinf(problem.hi[limits])
-            beta[limits[equal]] = -prices.get("equations", 0.0) / unit
-            beta[limits[~equal]] = -prices.get("inequalities", 0.0) / unit
-        if frame.objective.l1 and len(penalty := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
-            beta[penalty] = (
-                problem.imbalance(Solution(beta.copy(), theta))[: len(penalty)] / problem.A[penalty].diagonal()
-            )
+            beta[n : n + self._n_crossings] = -multipliers["non_crossing"][tuple(frame.crossings.T)] / unit
+        for name, chosen in (("equations", np.isinf), ("inequalities", np.isfinite)):
+            beta[limits[chosen(problem.hi[limits])]] = -multipliers.get(name, 0.0) / unit if len(limits) else 0.0
+        if frame.objective.l1 and len(l1_rows := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
+            imbalance = problem.imbalance(Solution(beta.copy(), theta))  # which the penalty's rows must take up
+            beta[l1_rows] = imbalance[: len(l1_rows)] / problem.A[l1_rows].diagonal()
         return Solution(beta, theta)
 
-    def _coefficients_of_dual(self, beta: Array, prices: dict[str, Array]) -> Array:
-        """w = Σβᵢφ(xᵢ) under an L2 penalty. Without one, w is the multiplier of the constraints on Xᵀβ."""
-        design, objective = self.training.design, self.frame.objective
+    def _primal_values(self, beta: Array, multipliers: ByName) -> ByName:
+        """What a dual's answer says of the primal: b and ε are multipliers, and so is w without an L2 penalty."""
+        design, objective, zero = self.training.design, self.frame.objective, np.zeros(())
         if isinstance(design, KernelDesign):
-            return np.zeros(0)
-        if not objective.l2:
-            return (
-                prices["orthogonal"]
-                if "orthogonal" in prices
-                else prices["correlation_upper"] - prices["correlation_lower"]
-            )
-        w = beta @ design.matrix - beta.sum() * self.frame.centre
-        return np.sign(w) * np.maximum(np.abs(w) - objective.l1 / objective.unit, 0.0)
+            w = np.zeros(0)
+        elif objective.l2:
+            w = beta @ design.matrix - beta.sum() * self.frame.centre
+            w = np.sign(w) * np.maximum(np.abs(w) - objective.l1 / objective.unit, 0.0)
+        elif objective.l1:
+            w = multipliers["correlation_upper"] - multipliers["correlation_lower"]
+        else:
+            w = multipliers["orthogonal"]
+        b = multipliers.get("balance", zero) / objective.unit
+        return {"w": w, "b": b, "epsilon": multipliers.get("budget", zero)}

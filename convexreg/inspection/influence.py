@@ -18,6 +18,7 @@ from .refits import is_plain_box, restricted, suits_sweep
 from .sweeps import LeavingOut, Sweep
 
 THREAD_ROWS = 350
+BATCH = 48  # left-out fits whose certificates share one pass over the kernel
 Refit = Callable[[Training, Fit | None], Fit]  # (rows, start) -> the model's fit to them
 
 
@@ -94,13 +95,16 @@ def _by_sweep(training: Training, fit: Fit, left: _LeftOut) -> None:
         return
     leaving = LeavingOut(Sweep(training, fit.objective, Run("structured", fit.certificate.tol)), fit.point)
 
-    def refit(row: int) -> None:
+    def refit(rows: list[int]) -> None:
         with own_threads:  # counts this thread in, so that the products inside take no threads of their own
-            if (solved := leaving.without(row)) is not None:
-                left.record(row, np.asarray(solved.residual))
+            for row, solved in zip(rows, leaving.without_each(rows), strict=True):
+                if solved is not None:
+                    left.record(row, np.asarray(solved.residual))
 
+    pending = left.pending.nonzero()[0].tolist()
+    batches = [pending[start : start + BATCH] for start in range(0, len(pending), BATCH)]
     # Small problems spend their time in Python, where a second thread only waits.
-    map_threads(refit, left.pending.nonzero()[0].tolist(), np.inf if len(leaving.near) > THREAD_ROWS else 0)
+    map_threads(refit, batches, np.inf if len(leaving.near) > THREAD_ROWS else 0)
 
 
 def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:

@@ -5,12 +5,13 @@ estimator, which has further routes and the words for a failure.
 """
 
 from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.fenchel import certify
+from ..certificates.fenchel import certify_each
 from ..design import KernelDesign
 from ..features import Predictor
 from ..fitting.assemble import assemble
@@ -19,8 +20,8 @@ from ..limits import require_memory
 from ..linalg.gram import StoredGram
 from ..losses import Objective
 from ..problem import FEW_ROWS, Problem, Solution
-from ..solvers.choice import Solved, solve
-from ..solvers.finish import finish
+from ..solvers.choice import Solved, first_point, solve
+from ..solvers.finish import finish, with_central_intercepts
 from ..solvers.kkt import KernelFactor
 from ..solvers.run import Run
 from ..solvers.structured import structured_starts
@@ -35,7 +36,7 @@ ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound 
 class _Known:
     """A solution, with its bounds for a unit weight and the sums that give the dual objective of any multiple."""
 
-    solved: Solved
+    point: Solution
     lo: float
     hi: float
     epsilon: float
@@ -54,7 +55,7 @@ class Sweep:
         assert isinstance(training.design, KernelDesign)
         self.design = training.design
         self.weight = training.data.weight
-        self.run = run
+        self.run = Run("structured", run.tol, shrinking=run.shrinking)
         self.frame, self.problem = assemble(training, objective)
         if training.n_rows <= FEW_ROWS:  # a fold's own copy is quicker than a view of the shared matrix
             self.problem = replace(self.problem, gram=StoredGram(self.design.gram.matrix()))
@@ -66,30 +67,33 @@ class Sweep:
         intercepts = np.array([solved.point.theta[0] for solved in fits]) + self.frame.offset
         return replace(self.design, compiled=False).predictor(beta, intercepts)
 
-    def fit(self, objective: Objective) -> Solved | None:
-        """The optimum, if it is certified, from the best start that the earlier fits offer."""
+    def certified(self, problems: Sequence[Problem], points: Sequence[Solution]) -> Iterator[Solved | None]:
+        """The points that are exact, and otherwise the solver's answer from there, if that is certified."""
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            verdicts = list(certify_each(problems, points, self.run.tol))
+        for problem, point, (certificate, residual) in zip(problems, points, verdicts, strict=True):
+            solved = Solved(point, certificate, "structured", residual)
+            if not (certificate.ok and certificate.gap <= EXACT_GAP):
+                problem.remember(point.beta, problem.y - point.theta[0] - residual)
+                with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                    solved = solve(problem, replace(self.run), None, point)
+            yield solved if solved.certificate.ok else None
+
+    def point_for(self, objective: Objective) -> tuple[Problem, Solution]:
+        """The objective's problem, and a point yet to be certified, from the best start that the earlier ones offer."""
         C, loss = objective.C / objective.unit, objective.loss
         lo, hi = C * loss.lo, C * loss.hi
+        problem = self.problem.with_box(lo * self.weight, hi * self.weight, loss.epsilon)
         for known in self.known:  # no bound held it back, and the new bounds do not either
             if known.epsilon == loss.epsilon and max(known.lo, lo) < known.least and known.most < min(known.hi, hi):
-                return known.solved
-        problem = self.problem.with_box(lo * self.weight, hi * self.weight, loss.epsilon)
-        solved = self.solve(problem, self._start(problem, lo, hi, loss.epsilon))
-        if solved is not None:
-            self._remember(solved, lo, hi, loss.epsilon)
-        return solved
-
-    def solve(self, problem: Problem, start: Solution | None) -> Solved | None:
+                return problem, known.point
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            solved = solve(problem, Run("structured", self.run.tol, shrinking=self.run.shrinking), None, start)
-        return solved if solved.certificate.ok else None
-
-    def _remember(self, solved: Solved, lo: float, hi: float, epsilon: float) -> None:
-        beta, y = solved.point.beta, self.problem.y
-        product = y - solved.point.theta[0] - solved.residual
+            point, product = first_point(problem, replace(self.run), self._start(problem, lo, hi, loss.epsilon))
+        beta, y = point.beta, problem.y
         unit = beta / self.weight * (1 + ROUNDING)
         sums = float(beta.dot(product)), float(beta.dot(y)), float(np.abs(beta).sum())
-        self.known.append(_Known(solved, lo, hi, epsilon, unit.min(), unit.max(), product, *sums))
+        self.known.append(_Known(point, lo, hi, loss.epsilon, unit.min(), unit.max(), np.asarray(product), *sums))
+        return problem, point
 
     def _start(self, problem: Problem, lo: float, hi: float, epsilon: float) -> Solution | None:
         """Of the solutions as they are and stretched to the new bounds, the one of least dual objective."""
@@ -102,12 +106,14 @@ class Sweep:
                     lowest, chosen, factor = value, known, scale
         if chosen is None:
             return None
-        point = chosen.solved.point
+        point = chosen.point
         beta = factor * point.beta
         if factor != 1:
             stretched = (1 + ROUNDING) * beta
             beta = np.where(stretched >= problem.hi, problem.hi, np.where(stretched <= problem.lo, problem.lo, beta))
-        problem.remember(beta, factor * chosen.product)
+        problem.remember(
+            beta, factor * chosen.product, np.ones(len(beta), bool) if self.design.gram.on_demand else None
+        )
         return Solution(beta, point.theta)
 
 
@@ -123,7 +129,6 @@ class LeavingOut:
         assert problem.gram is not None
         self.sweep = sweep
         self.whole = whole
-        self.product = problem.kernel_part(whole.beta)
         lower, upper = problem.edges(whole.beta)
         residual = problem.residual(whole)
         n_free = int(np.count_nonzero(lower == upper))
@@ -141,20 +146,13 @@ class LeavingOut:
             self.factor = KernelFactor(self.part, free, np.zeros(len(free)), stiffness)
             self.factor.prepare(np.arange(len(self.near)))
 
-    def without(self, row: int) -> Solved | None:
-        """The optimum without the row, if it is certified."""
-        problem = _closed(self.sweep.problem, np.arange(len(self.product)) == row)
-        start = self._start(row)
-        assert problem.gram is not None
-        moved = (start.beta - self.whole.beta)[self.near]
-        moved[self.near == row] = 0.0
-        own = problem.gram.product(np.array([row]), self.whole.beta[[row]])
-        problem.remember(start.beta, self.product + self.columns @ moved - own)
-        if np.equal(*problem.edges(start.beta)).any():  # or else the solver takes the middle of the intercept's range
-            certificate = certify(problem, start, self.sweep.run.tol)
-            if certificate.ok and certificate.gap <= EXACT_GAP:
-                return Solved(start, certificate, "structured", problem.residual(start))
-        return self.sweep.solve(problem, start)
+    def without_each(self, rows: list[int]) -> Iterator[Solved | None]:
+        """The optimum without each of these rows in turn, if it is certified."""
+        everything = np.arange(len(self.whole.beta))
+        problems = [_closed(self.sweep.problem, everything == row) for row in rows]
+        starts = [self._start(row) for row in rows]
+        starts = [with_central_intercepts(*pair) for pair in zip(problems, starts, strict=True)]  # over all rows
+        return self.sweep.certified(problems, starts)
 
     def _start(self, row: int) -> Solution:
         part, beta = _closed(self.part, self.near == row), self.whole.beta.copy()

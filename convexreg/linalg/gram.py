@@ -46,6 +46,16 @@ class Gram:
         support = (beta != 0).nonzero()[0]
         return self.product(support, beta[support]) if len(support) else np.zeros(len(beta))
 
+    def times_each(self, betas: Array) -> Array:
+        """K @ beta for each row of ``betas``, in one pass over K."""
+        support, n = np.flatnonzero(betas.any(axis=0)), len(self.diagonal)
+        used, everything = betas[:, support], np.arange(n)
+
+        def part(columns: slice) -> Array:
+            return used @ self.block(support, everything[columns])
+
+        return np.hstack(map_threads(part, tiles(n, len(support), at_least=256), used.size * 2 * n))
+
     def matrix(self) -> Array:
         """All of K."""
         everything = np.arange(len(self.diagonal))

@@ -9,9 +9,9 @@ from ..arrays import Array
 from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
-from .conditioning import conditioned
+from .conditioning import Conditioned, conditioned
 from .finish import PRECISION, finish, with_central_intercepts
-from .merging import merged
+from .merging import Merged, merged
 from .run import Run
 from .structured import structured_starts
 
@@ -78,41 +78,62 @@ def _with_nearer_targets(problem: Problem) -> Iterator[Problem]:
 def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solution | None) -> Solved:
     """Try each start in turn, until one finishes at a point that passes the certificate."""
     reduction = merged(problem) or conditioned(problem)
-    working = reduction.problem
-
-    def starts() -> Iterator[tuple[str, Solution]]:
-        near = warm and reduction.inward(warm)
-        if near is not None and _finish_suits_warm_start(working, osqp is not None):
-            inside = Solution(np.clip(near.beta, working.lo, working.hi), near.theta)
-            trial = finish(working, inside, run=Run(max_iter=WARM_ROUNDS * (1 if working.gram is None else 10)))
-            if certify(working, trial, run.tol).ok:
-                yield "warm", trial
-        if osqp is not None:
-            yield from (("osqp", reduction.inward(point)) for point in osqp(problem, run))
-        if osqp is None or run.solver != "osqp":
-            if near is None and not working.cost.any() and working.epsilon.all() and (flat := _inside_tube(working)):
-                yield "structured", flat
-            yield from (("structured", point) for point in structured_starts(working, run, near))
 
     def outcome(point: Solution, source: str) -> Solved:
-        point, solver = reduction.outward(point), "structured" if source == "warm" else source
-        if not np.count_nonzero(point.beta) and not problem.cost.any():  # w = Σβᵢφ(xᵢ) is then zero, and not just tiny
-            point = with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
+        point, solver = _outward(problem, reduction, point), "structured" if source == "warm" else source
         return Solved(point, certify(problem, point, run.tol), solver, problem.residual(point), source == "warm")
 
-    attempts = []
-    for source, point in starts():
+    attempts, working = [], reduction.problem
+    for source, point in _starts(problem, reduction, run, osqp, warm):
         if run.exhausted:
             return outcome(replace(point, beta=np.clip(point.beta, working.lo, working.hi)), source)
         point = finish(working, point, PRECISION / 100 if problem.has_constraints else PRECISION)
         solved = outcome(point, source)
         if not solved.certificate.ok or solved.certificate.gap > run.tol / 20:
+            if working is not problem and working.gram is not None:
+                working.from_data(point)  # as the certificate has done for the problem itself
             solved = min(solved, outcome(finish(working, replace(point), precision=0.0), source), key=_badness)
         run.show(solved.certificate.gap)
         if solved.certificate.ok:
             return solved
         attempts.append(solved)
     return min(attempts, key=_badness) if attempts else Solved(problem.zero(), from_gap(0, np.inf, 0, run.tol), "none")
+
+
+def first_point(problem: Problem, run: Run, warm: Solution | None) -> tuple[Solution, Array | float]:
+    """The structured route's first finished point and the solver's own Kβ, for a caller that certifies many at once."""
+    reduction = merged(problem) or conditioned(problem)
+    point = finish(reduction.problem, next(_starts(problem, reduction, run, None, warm))[1])
+    product = reduction.problem.product(point)
+    if isinstance(reduction, Merged):
+        product = np.asarray(product)[reduction.place]
+    return _outward(problem, reduction, point), product
+
+
+def _starts(
+    problem: Problem, reduction: Merged | Conditioned, run: Run, osqp: Start | None, warm: Solution | None
+) -> Iterator[tuple[str, Solution]]:
+    """Points of the reduced problem to finish, and where each came from."""
+    working, near = reduction.problem, warm and reduction.inward(warm)
+    if near is not None and _finish_suits_warm_start(working, osqp is not None):
+        inside = Solution(np.clip(near.beta, working.lo, working.hi), near.theta)
+        trial = finish(working, inside, run=Run(max_iter=WARM_ROUNDS * (1 if working.gram is None else 10)))
+        if certify(working, trial, run.tol).ok:
+            yield "warm", trial
+    if osqp is not None:
+        yield from (("osqp", reduction.inward(point)) for point in osqp(problem, run))
+    if osqp is None or run.solver != "osqp":
+        if near is None and not working.cost.any() and working.epsilon.all() and (flat := _inside_tube(working)):
+            yield "structured", flat
+        yield from (("structured", point) for point in structured_starts(working, run, near))
+
+
+def _outward(problem: Problem, reduction: Merged | Conditioned, point: Solution) -> Solution:
+    """The point in the problem itself. With no multiplier at all, w = Σβᵢφ(xᵢ) is zero, and not just tiny."""
+    point = reduction.outward(point)
+    if np.count_nonzero(point.beta) or problem.cost.any():
+        return point
+    return with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
 
 
 def _on_binding_constraints(problem: Problem, failed: Solved, run: Run) -> Solved:

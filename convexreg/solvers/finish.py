@@ -120,7 +120,7 @@ def _dusted(problem: Problem, point: Solution) -> Solution:
 
 def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
     """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
-    lower, upper = problem.edges(point.beta)
+    lower, upper = problem.edges_at(point)
     free = lower == upper
     if all(free[run].any() for run in problem.groups):
         return point

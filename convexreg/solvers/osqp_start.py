@@ -15,10 +15,11 @@ from .run import Run
 ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
 
 ByName = dict[str, Array]
+Units = dict[str, Array | float]
 
 
 def osqp_answers(
-    formulation: Formulation, units: Mapping[str, Array | float], origins: Mapping[str, float], run: Run
+    formulation: Formulation, units: Units, origins: Mapping[str, float], run: Run
 ) -> Iterator[tuple[ByName, ByName]]:
     """The variables and the multipliers of OSQP's unchecked answer, and then of a more accurate one.
 

@@ -122,17 +122,22 @@ class _Task:
         """Solve the members' problems directly, and score those that are certified from one pass over the kernel."""
         training, first = self.fold.training, next(iter(models.values()))
         sweep, fits = Sweep(training, first._objective(training), first._structured()._run()), {}
-        for place, model in models.items():
-            objective, solved = model._objective(training), None
+        objectives, found = {place: model._objective(training) for place, model in models.items()}, {}
+        for place, objective in objectives.items():
             with self.fitting(place):
-                solved = sweep.fit(objective)
+                found[place] = sweep.point_for(objective)
+        verdicts = sweep.certified([pair[0] for pair in found.values()], [pair[1] for pair in found.values()])
+        for place in found:
+            objective, solved = objectives[place], None
+            with self.fitting(place):
+                solved = next(verdicts, None)
             if solved is not None and solved.point.beta.any():  # the estimator has a warning for a constant model
                 fits[place] = solved
                 self.outcomes[place].binding_level = binding_level(solved.point.beta, sweep.weight, objective)
         predict = cache(lambda part: np.ascontiguousarray(sweep.predictor([*fits.values()])(part.arrays[0]).T))
         scored: dict[int, Outcome] = {}  # by solution: candidates that share one share its scores
         for k, (place, solved) in enumerate(fits.items()):
-            if (same := scored.setdefault(id(solved), self.outcomes[place])) is self.outcomes[place]:
+            if (same := scored.setdefault(id(solved.point), self.outcomes[place])) is self.outcomes[place]:
                 self.score_predictions(place, lambda part, k=k: predict(part)[k])
             else:
                 self.outcomes[place].scores, self.outcomes[place].score_error = same.scores, same.score_error
