@@ -110,7 +110,13 @@ def test_units_and_offset_of_the_target(scale):
 
 
 def test_an_answer_that_fails_the_certificate_is_fitted_again(monkeypatch, general_fits):
-    solve = sweeps.solve
+    solve, first_point = sweeps.solve, sweeps.first_point
+
+    def halved(*arguments):
+        point, product = first_point(*arguments)
+        return replace(point, beta=point.beta / 2), product / 2
+
+    monkeypatch.setattr(sweeps, "first_point", halved)
     monkeypatch.setattr(sweeps, "solve", lambda problem, run, *rest: solve(problem, replace(run, max_iter=3), *rest))
     X, y = sample(330)
     compare(cr.SVR(), {"C": [1, 10]}, X, y)

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from .. import formulations
-from ..arrays import TINY, Array, dense
+from ..arrays import EPS, TINY, Array, dense
 from ..design import Design, FeatureDesign, KernelDesign
 from ..features import Features, PolynomialFeatures
 from ..formulations.formulation import Formulation
@@ -75,7 +75,9 @@ class OsqpStart:
             X = dense(design.matrix)
             _, lengths, axes = np.linalg.svd(X, full_matrices=len(X) < X.shape[1])
             size = np.pad(lengths / len(X) ** 0.5, (0, X.shape[1] - len(lengths)))
-            units = units | {"w": 1 / np.maximum(size / problem.spread, 1 / np.max(units["w"]))}
+            size[size <= 100 * EPS * size[0]] = size[0] or 1.0
+            by_penalty = (len(y) * problem.box_scale * problem.spread) ** 0.5 if frame.objective.l2 else np.inf
+            units = units | {"w": np.minimum(problem.spread / size, by_penalty)}
             yield stated(primal, FeatureDesign(Features(), X @ axes.T), axes.T), units, {}, axes.T
 
     def _within(self, formulation: Formulation, problem: Problem, limits: Array, turn: Array | None) -> Formulation:

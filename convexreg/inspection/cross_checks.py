@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import EPS, Array, squared_norms
+from ..arrays import Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
 from ..fitting.frame import by_curve
+from ..fitting.remainder import with_kernel_remainder
 from ..formulations.general import box_dual
 from ..problem import Solution
+from .as_stated import as_stated
 from .comparing import VALUES, Comparer
 from .textbook_checks import textbook_checks
 from .verification import Check, Verification, compare
@@ -62,19 +64,16 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
         yield from _normal_equations(judge, residual)
     else:
         problem, point = judge.views.solvers_problem()
-        problem = replace(problem)  # forgets any product that the fit had kept
-        certificate = certify(problem, point, fit.certificate.tol)
+        problem = replace(problem)  # forgets what the fit had worked out
+        certificate = certify(problem, point, fit.certificate.tol).rescaled(fit.objective.unit)
         judge.rounding += 100 * problem.rounding(point)
         if fit.factor is None:
             certified = by_curve(problem.residual(point), len(judge.y), fit.objective)
             yield judge.values("predict() against the certified residuals", residual, certified, 1e-6)
-    if fit.factor is not None and fit.w is not None:  # the factor's claim, tested on the rows themselves
-        objective, w = fit.objective, fit.w
-        value = (objective.C * judge.weight @ residual**2 + objective.l2 * w @ w) / 2 + objective.l1 * np.abs(w).sum()
-        rounding = judge.rounding + 100 * EPS * np.max(abs(judge.training.design.explicit().matrix) @ np.abs(w))
-        rounding *= objective.C * judge.weight @ (np.abs(residual) + rounding)
-        yield judge.objectives("objective: predict() against certificate", value, judge.value, rounding)
-    yield Check("duality gap", certificate.gap, certificate.gap_limit)
+    if not fit.through_cvxpy:
+        certificate = with_kernel_remainder(replace(fit, certificate=certificate), judge.training).certificate
+    yield from as_stated(judge)
+    yield Check("duality gap", certificate.gap if certificate.resolved else certificate.floor, certificate.gap_limit)
     yield Check("feasibility", certificate.infeasibility, certificate.feasibility_limit)
 
 
@@ -84,7 +83,9 @@ def _of_squares(judge: Comparer) -> Certificate:
     ridge, tol = objective.l2 / objective.C, fit.certificate.tol
     if fit.inverse is not None:
         v = squares.with_intercept(fit.w)
-        return certify_ridge(squares, fit.inverse, ridge, v, Slope.at(squares, fit.inverse, ridge, v, 0 * v), tol)
+        return certify_ridge(
+            squares, fit.inverse, ridge, v, Slope.at(squares, fit.inverse, ridge, v, 0 * v), tol
+        ).rescaled(objective.C / 2)
     return certify_lasso(squares, squares.with_intercept(fit.w), objective.l1 / objective.C, ridge, tol)
 
 

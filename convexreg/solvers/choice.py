@@ -133,6 +133,8 @@ def _outward(problem: Problem, reduction: Merged | Conditioned, point: Solution)
     point = reduction.outward(point)
     if np.count_nonzero(point.beta) or problem.cost.any():
         return point
+    if (problem.column_size * problem.ridge) @ np.abs(point.theta) > PRECISION * problem.spread:
+        return point
     return with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
 
 

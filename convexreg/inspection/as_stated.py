@@ -1,0 +1,97 @@
+"""Checks of ``predict`` and the coefficients against what the user stated, with no solver's arrays in between."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import EPS, TINY, Array, Matrix, squared_norms
+from ..constraints.rules import Named, Rules
+from ..features import Features, KernelPredictor
+from ..fitting.constrained import model_variables
+from ..fitting.named import kernel_weights
+from ..solvers.explicit import COMPARISON
+from .comparing import Comparer
+from .verification import Check
+
+BROKEN = 1e-6  # of its own terms
+NUDGE = 1e-7  # the relative change of the model by which those terms are measured
+KERNEL_ROWS = 200
+
+
+def as_stated(judge: Comparer) -> Iterator[Check]:
+    """The kernel, the objective and each constraint, evaluated at the fitted function."""
+    fit = judge.fit
+    if isinstance(fit.predictor, KernelPredictor):
+        yield _kernel(judge, fit.predictor)
+    if judge.views.dual_of is not None:
+        yield _objective(judge)
+    breaches = [breach for curve, rules in enumerate(fit.rules) for breach in _breaches(judge, rules, curve)]
+    if breaches:
+        yield Check("your constraints at the fit", max(breaches), BROKEN)
+
+
+def _kernel(judge: Comparer, predictor: KernelPredictor) -> Check:
+    """The kernel's own ``matrix``, which no fast path stands in for."""
+    rows = slice(None, None, 1 + len(judge.y) // KERNEL_ROWS)
+    name, X = "predict() against the kernel's matrix", judge.training.data.X[rows]
+    K = predictor.kernel.matrix(X, predictor.points) if len(predictor.weights) else np.zeros((X.shape[0], 0))
+    rounding = 100 * EPS * np.max(np.abs(K) @ np.abs(predictor.weights))
+    return judge.values(name, judge.predictions[rows], K @ predictor.weights + predictor.b, 1e-9, rounding)
+
+
+def _objective(judge: Comparer) -> Check:
+    fit, objective, predictor = judge.fit, judge.fit.objective, judge.fit.predictor
+    residual = judge.y[:, None] - judge.predictions.reshape(len(judge.y), -1)
+    losses = [replace(loss, epsilon=fit.epsilon) for loss in objective.losses]
+
+    def total(residual: Array) -> float:
+        return float(objective.C * judge.weight @ sum(loss(r) for loss, r in zip(losses, residual.T, strict=True)))
+
+    value = total(residual) + objective.C * (objective.nu or 0.0) * judge.weight.sum() * fit.epsilon
+    if fit.w is None:  # ‖w‖² = Σβᵢ(f(xᵢ) − b)
+        weights = kernel_weights(fit)
+        value += objective.l2 / 2 * np.sum(weights * (judge.predictions - fit.b))
+        noise, slope = judge.rounding, objective.l2 * np.abs(weights).sum()
+    else:
+        value += objective.l2 / 2 * np.sum(fit.w**2) + objective.l1 * np.abs(fit.w).sum()
+        noise, slope = judge.rounding + 100 * EPS * np.max(abs(judge.views.explicit[0].matrix) @ np.abs(fit.w)), 0.0
+    if isinstance(predictor, KernelPredictor) and fit.w is not None:
+        noise += np.abs(judge.predictions - (judge.views.explicit[0].matrix @ fit.w + fit.b)).max()
+    rounding = total(residual + np.copysign(noise, residual)) - total(residual) + slope * noise
+    return judge.objectives("objective: predict() against certificate", value, judge.value, rounding)
+
+
+def _breaches(judge: Comparer, rules: Rules, curve: int) -> Iterator[float]:
+    """How far each constraint is broken, relative to its sides and to what a small change of the fit does."""
+    at_fit, *nudged = (_evaluated(judge, rules, curve, seed) for seed in (None, 1, 2, 3))
+    for item, *others in zip(at_fit, *nudged, strict=True):
+        constraint = item.constraint
+        if isinstance(constraint, COMPARISON) and not constraint.variables():
+            with np.errstate(all="ignore"):
+                excess = constraint.expr.value
+                moved = np.max([np.abs(other.constraint.expr.value - excess) for other in others], axis=0)
+                terms = sum(np.abs(side.value) for side in constraint.args) + np.nan_to_num(moved) / NUDGE
+                broken = np.abs(excess) if isinstance(constraint, cp.constraints.Equality) else np.maximum(excess, 0.0)
+                yield float(np.max(np.where(broken == 0, 0.0, broken / np.maximum(terms, TINY))))
+
+
+def _evaluated(judge: Comparer, rules: Rules, curve: int, seed: int | None) -> list[Named]:
+    """The stated constraints on the fit as constants, nudged at random if there is a ``seed``."""
+    fit, random = judge.fit, np.random.default_rng(seed)
+
+    def nudged(values: Array, least: Array | float) -> cp.Constant:
+        change = NUDGE * (np.abs(values) + least) * random.uniform(-1, 1, np.shape(values))
+        return cp.Constant(values if seed is None else values + change)
+
+    def predict(X: Matrix) -> cp.Constant:
+        return nudged(fit.predictor(X).reshape(X.shape[0], -1)[:, curve], judge.spread + judge.rounding / BROKEN)
+
+    assert fit.w is not None
+    features = fit.features or Features()
+    w, b = fit.w.reshape(len(fit.w), -1)[:, curve], np.ravel(fit.b)[curve]
+    size = np.sqrt(squared_norms(judge.views.explicit[0].matrix, axis=0) / len(judge.y)) + TINY
+    least = np.minimum((1e-2 * np.abs(w * size).max() + 1e-9 * judge.spread) / size, 1e100)
+    intercept = nudged(b, judge.spread + judge.rounding / BROKEN)
+    return rules.stated(model_variables(judge.training, features, nudged(w, least), intercept, predict))

@@ -1,0 +1,236 @@
+"""A certificate is a bound on the user's problem: inputs on which a gap that is no bound passes a wrong answer."""
+
+import itertools
+from contextlib import suppress
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog, nnls
+
+import convexreg as cr
+from convexreg.certificates.certificate import from_gap
+from convexreg.certificates.fenchel import certify
+from convexreg.constraints import Bounds, NonNegative, SumTo
+from convexreg.linalg.gram import StoredGram
+from convexreg.losses import Loss, Objective, huber, squared
+from convexreg.problem import Problem, Solution
+
+from . import oracles
+from .cases import both_routes, each, fitted, run_python, sample
+
+X, y = sample(61)
+a, b = np.random.default_rng(0).normal(size=(2, 101))
+BY_B = b + 0.1 * np.random.default_rng(1).normal(size=101)
+
+
+def median_problem(A, target):
+    half, zeros = np.full(len(target), 0.5), np.zeros(A.shape[1])
+    return Problem(None, A, zeros, zeros, target, -half, half, 0 * half, 0 * half)
+
+
+def least_absolute(A, target):
+    """HiGHS's optimum of the median regression, from its dual."""
+    return -linprog(-target, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=(-0.5, 0.5)).fun
+
+
+@pytest.mark.parametrize("difference", [1e-4, 1e-7, 1e-10, 1e-13])
+def test_the_optimum_without_a_weak_direction_is_not_certified(difference):
+    """Its imbalance is tiny, and so is θ. Only the distance to the optimal θ is large."""
+    narrow = cr.Quantile(fit_intercept=False).fit(a[:, None], BY_B)
+    problem = median_problem(np.c_[a, a + difference * b], BY_B)
+    certificate = certify(problem, Solution(narrow.multipliers_, np.append(narrow.coef_, 0.0)), 1e-9)
+    assert not certificate.ok
+    assert certificate.dual_objective <= least_absolute(np.c_[a, b], BY_B)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_dual_objective_of_any_point_is_below_the_optimum(seed):
+    random = np.random.default_rng(seed)
+    A, target = random.normal(size=(30, 3)), random.standard_t(2, size=30)
+    best, mix = cr.Quantile(fit_intercept=False).fit(A, target), np.triu(np.ones((3, 3))) * [1, 1e-3, 1e-6][seed % 3]
+    mix[0] = 1.0
+    noise = 10.0 ** -random.integers(1, 10)
+    beta = best.multipliers_ + noise * random.normal(size=30) * (seed % 2 or np.abs(best.multipliers_) < 0.5)
+    point = Solution(beta, np.linalg.solve(mix, best.coef_ + noise * random.normal(size=3)))
+    assert certify(median_problem(A @ mix, target), point, 1e-9).dual_objective <= least_absolute(A, target) + 1e-9
+
+
+@both_routes
+@pytest.mark.parametrize("difference", [1e-4, 1e-6, 1e-8])
+@each([cr.LeastSquares(), cr.Quantile(), cr.Huber(0.1)])
+def test_an_idle_constraint_on_nearly_equal_columns(model, difference, solver):
+    held = fitted(model, np.c_[a, a + difference * b], BY_B, constraints=NonNegative([1]), solver=solver)
+    assert held.certificate_.primal_objective == pytest.approx(oracles.by_hand(held, np.c_[a, b], BY_B), rel=1e-6)
+
+
+def test_the_certificate_takes_its_own_product_with_the_kernel():
+    inputs, target = sample(300)
+    model = cr.SVR(gamma=0.3).fit(inputs, target)
+    K, ones, point = cr.kernels.RBF(gamma=0.3)(inputs), np.ones(300), Solution(model.multipliers_, model.intercept_)
+    for scale in (1, 2):
+        problem = Problem(
+            StoredGram(scale * K), ones[:, None], np.zeros(1), np.zeros(1), target, -ones, ones, ones / 10, 0 * ones
+        )
+        problem.remember(point.beta, K @ point.beta)
+        assert certify(problem, point, 1e-9).ok == (scale == 1)
+
+
+@pytest.mark.parametrize("how", ["fit", "constrained", "formulation"])
+def test_a_factor_that_drops_small_columns_is_not_certified(how):
+    """The optimum is from 80-digit arithmetic. A factor of this kernel in float64 gives 80.9."""
+    random = np.random.RandomState(0)
+    inputs = random.normal(size=(120, 25))
+    inputs[:, 0] = random.exponential(2000, 120)
+    target, rules = (
+        inputs[:, 1] + inputs[:, 2] + 0.1 * random.normal(size=120),
+        cr.constraints.Bounded(-99, at=inputs[:2]),
+    )
+    value = None
+    with suppress(cr.ConvergenceError):
+        if how == "formulation":
+            value = cr.solve(
+                cr.formulations.kernel_ridge(inputs, target, kernel=cr.kernels.Polynomial(3, 1, 1 / 25))
+            ).value
+        else:
+            model = cr.KernelRidge(kernel="poly", constraints=rules if how == "constrained" else None)
+            value = model.fit(inputs, target).certificate_.primal_objective
+    assert value is None or value == pytest.approx(0.106820087, rel=1e-5)
+
+
+@both_routes
+@pytest.mark.parametrize("far", [1e8, 1e14, -9.97e36])
+@each([cr.Huber(), cr.Quantile(), cr.Quantile([0.3, 0.6]), cr.SVR(), cr.SVR(kernel="linear"), cr.NuSVR()])
+def test_how_far_an_outlier_lies_does_not_matter(model, far, solver):
+    near = fitted(model, X, np.r_[np.copysign(1e3, far), y[1:]], solver=solver)
+    assert_allclose(fitted(model, X, np.r_[far, y[1:]], solver=solver).predict(X), near.predict(X), atol=1e-8)
+
+
+def test_an_outlier_does_not_hide_a_gap():
+    target = np.r_[1e20, y[1:]]
+    best, problem = cr.Quantile(fit_intercept=False).fit(X, target), median_problem(X, target)
+    assert certify(problem, Solution(best.multipliers_, best.coef_), 1e-9).ok
+    assert not certify(problem, Solution(best.multipliers_, best.coef_ + 1e-4), 1e-9).ok
+
+
+def test_a_curve_that_follows_an_outlier():
+    target = np.r_[1e12, y[1:8]]
+    model = cr.Quantile(0.95).fit(X[:8], target)
+    assert model.certificate_.primal_objective == pytest.approx(1e12 * oracles.by_hand(model, X[:8], target / 1e12))
+
+
+@pytest.mark.parametrize("unit", [1e6, 1e12])
+@each([cr.LeastSquares(), cr.Quantile(), cr.Huber()])
+def test_a_constraint_far_smaller_than_the_data_holds_by_its_own_terms(model, unit):
+    coef = fitted(model, X, unit * y, constraints=[SumTo(1), Bounds(0, 0.7)]).coef_
+    assert coef.sum() == pytest.approx(1, abs=1e-12)
+    assert coef.min() >= 0 and coef.max() <= 0.7
+
+
+def test_constrained_fits_of_noiseless_targets():
+    for seed in range(5):
+        inputs = np.random.RandomState(seed).normal(size=(100, 8))
+        target = 2 * inputs[:, 0] - inputs[:, 1]
+        model = cr.LeastSquares(fit_intercept=False, constraints=NonNegative()).fit(inputs, target)
+        assert_allclose(model.coef_, nnls(inputs, target)[0], atol=1e-10)
+    factorial = np.array(list(itertools.product([-1.0, 1], repeat=4)))
+    target = 3 + 2 * factorial[:, 0] + factorial[:, 0] * factorial[:, 1]
+    assert_allclose(
+        cr.LeastSquares(constraints=[NonNegative(), SumTo(1)]).fit(factorial, target).coef_, [1, 0, 0, 0], atol=1e-9
+    )
+
+
+def test_no_scale_turns_a_gap_into_a_pass():
+    assert not from_gap(-28.6, 14.9, 1e-3, 1e-9, unfitted=1e12).ok
+    assert not from_gap(1.0, 0.0, 1e-2, 1e-9).ok  # a gap of zero, where rounding could hide one of 1%
+    assert from_gap(1e-30, 1e-30, 1e-28, 1e-9, unfitted=1.0).ok
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        Objective((huber(1),), l1=5),
+        Objective((squared(),), l1=5),
+        Objective((Loss(-np.inf, np.inf, epsilon=1, q=1),), l2=1),
+        Objective((Loss(-0.1, np.inf, q=1),), l2=1),
+    ],
+)
+def test_every_part_of_an_objective_counts(objective):
+    w, level, u, loss = cp.Variable(3), cp.Variable(), cp.Variable(len(y)), objective.loss
+    rest, cost, limits = (
+        y - X @ w - level - u,
+        cp.sum_squares(u) / 2,
+        [],
+    )  # u is the part that is paid for by its square
+    for excess, slope in ((rest - loss.epsilon, loss.hi), (-rest - loss.epsilon, -loss.lo)):
+        if np.isfinite(slope):
+            cost += slope * cp.sum(cp.pos(excess))
+        else:
+            limits.append(excess <= 0)
+    cost += objective.l1 * cp.norm1(w) + objective.l2 / 2 * cp.sum_squares(w)
+    expected = oracles.optimum(cp.Problem(cp.Minimize(cost), limits))
+    assert -cr.solve(cr.formulations.loss_dual(X, y, objective)).value == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda w: cp.power(w, 1)[0],
+        lambda w: cp.cumsum(w)[0],
+        lambda w: cp.concatenate([w, w])[3],
+        lambda w: (w[:, None] + np.zeros((3, 2)))[0, 1],
+    ],
+)
+def test_a_linear_constraint_however_it_is_spelled(spelling):
+    model = cr.LeastSquares(constraints=lambda v: {"cap": spelling(v.coef) <= 1}).fit(X, y)
+    assert_allclose(model.coef_, cr.LeastSquares(constraints=Bounds(upper={0: 1})).fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("rule", [lambda w: w[0] == np.inf, lambda w: w[0] <= -np.inf, lambda w: w[0] * np.inf <= 1])
+def test_a_constraint_that_nothing_can_meet_is_not_dropped(rule):
+    with pytest.raises(ValueError, match="'odd'"):
+        cr.LeastSquares(constraints=lambda v: {"odd": rule(v.coef)}).fit(X, y)
+
+
+def test_verify_reads_the_users_constraints_and_kernel_itself():
+    limit = [1.0]
+    model = cr.LeastSquares(constraints=lambda v: {"cap": v[0] <= limit[0]}).fit(X, y)
+    assert model.verify().ok
+    limit[0] = 0.999
+    assert not model.verify().table.loc["your constraints at the fit", "ok"]
+
+    model = cr.SVR().fit(X, y)
+    wrong = replace(model._state, certificate=replace(model.certificate_, primal_objective=1.0))
+    model._rows = replace(model._rows, fit=wrong)
+    assert not model.verify().table.loc["objective: predict() against certificate", "ok"]
+
+
+def test_an_elastic_net_path_on_collinear_counts():
+    counts = np.random.default_rng(3).poisson(3e5, size=(40, 3)).astype(float)
+    inputs = np.c_[counts, counts.sum(axis=1), counts[:, 0] + 1e-3 * a[:40]]
+    target = counts @ [1.0, -2, 0.5] + b[:40]
+    alphas = [1e-6, 1e-4, 1e-2, 1.0, 100.0]
+    path = cr.ElasticNet(1e-6, l1_ratio=0.99).fit(inputs, target).path("alpha", alphas)
+    alone = [
+        oracles.objective(cr.ElasticNet(alpha, l1_ratio=0.99).fit(inputs, target), inputs, target) for alpha in alphas
+    ]
+    assert_allclose(path["objective"], alone, rtol=1e-7)
+
+
+def test_too_many_levels_are_refused_at_once():
+    with pytest.raises(cr.TooLargeError, match="999 levels on 20,000 rows"):
+        cr.Quantile(list(np.arange(1, 1000) / 1000)).fit(*sample(20_000))
+
+
+def test_wide_data_under_a_memory_cap_are_refused_by_name():
+    pytest.importorskip("resource")
+    run_python("""
+        import resource, numpy as np, pytest, convexreg as cr
+        resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9,) * 2)
+        X, positive = np.random.RandomState(0).normal(size=(50, 40_000)), cr.constraints.NonNegative()
+        for model in (cr.Huber(1, alpha=1), cr.Ridge(constraints=positive), cr.Lasso(constraints=positive)):
+            with pytest.raises(cr.TooLargeError, match="coefficients"):
+                model.fit(X, X[:, 0])
+    """)
