@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows
+from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows, unless_outliers
 from .lazy import cached_property
 from .linalg.gram import Gram, IndexedGram
 from .linalg.products import times, transposed_times
@@ -255,7 +255,10 @@ class Problem:
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
         sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))
-        return max(float(sample[len(sample) // 2] if len(sample) else self.epsilon.max() or 1.0), self.least_spread)
+        unit = float(self.epsilon.max() or 1.0)
+        if not len(sample):
+            return unit
+        return max(unless_outliers(float(sample[len(sample) // 2]), sizes, unit), self.least_spread)
 
     @cached_property
     def column_size(self) -> Array:

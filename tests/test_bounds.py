@@ -107,6 +107,19 @@ def test_how_far_an_outlier_lies_does_not_matter(model, far, solver):
     assert_allclose(fitted(model, X, np.r_[far, y[1:]], solver=solver).predict(X), near.predict(X), atol=1e-8)
 
 
+@pytest.mark.parametrize("n", [61, 301])
+@each([cr.Huber(), cr.Quantile([0.3, 0.6]), cr.SVR(), cr.SVR(kernel="linear")])
+def test_fill_values_among_equal_targets(model, n):
+    inputs, target = sample(n)[0], np.full(n, 3.0)
+    target[:3] = 1e29, 1e29, -1e29
+    model = fitted(model, inputs, target)
+    near = fitted(
+        model, inputs, np.clip(target, -100, 100), **({"delta": model.delta_} if hasattr(model, "delta_") else {})
+    )
+    assert_allclose(model.predict(inputs), near.predict(inputs), atol=1e-8)
+    assert np.abs(model.kkt_table().filter(like="prediction").to_numpy() - 3).max() < 3
+
+
 def test_an_outlier_does_not_hide_a_gap():
     target = np.r_[1e20, y[1:]]
     best, problem = cr.Quantile(fit_intercept=False).fit(X, target), median_problem(X, target)

@@ -89,7 +89,7 @@ class Regressor(Refitting):
         if result.w is not None:
             squared_norm = np.sum((result.w if result.coef is None else result.coef) ** 2)
         else:  # ‖w‖² = Σβᵢf(xᵢ), where Σβ = 0 takes out b, and binding non-crossing rows add nothing
-            without_b = fitted.data.y[:, None] - residual - result.b
+            without_b = fitted.prediction.reshape(residual.shape) - result.b
             squared_norm = np.sum(fitted.beta.reshape(residual.shape) * without_b)
         twin = self._as_fitted()
         twin._rows = fitted

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
-from ..arrays import Array
+from ..arrays import Array, unless_outliers
 from ..data import Data, common_labels
 from ..design import Design, basis_design
 from ..fitting.fit import fit
@@ -84,7 +84,8 @@ class Huber(Regressor):
         y, weight = training.data.y, training.data.weight
         deviation = np.abs(y - _weighted_median(y, weight))
         varied = deviation > 0
-        least = 1e-6 * (_weighted_median(deviation[varied], weight[varied]) if varied.any() else 1.0)
+        size = _weighted_median(deviation[varied], weight[varied]) if varied.any() else 1.0
+        least = 1e-6 * unless_outliers(size, deviation, 1.0)
         scale = _weighted_median(np.abs(median.residual), weight)
         delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
         start = warm or (median if training.n_rows > 200 else None)

@@ -69,7 +69,7 @@ def solve_with_cuts(
         fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None
         if not solved.certificate.ok or frame.n_curves == 1 and not rules:
             break
-        crossed = _crossings(frame, fields["residual"], CROSSING * base.spread)
+        crossed = _crossings(frame, problem or apart, solved.point, CROSSING * base.spread)
         if not _tighten(rules, fields["predictor"]) and not len(crossed):
             break
         if len(crossed):
@@ -106,11 +106,12 @@ def _spread(training: Training, problem: Problem) -> float:
     return min(float(np.std(training.data.y)) or np.inf, problem.spread)
 
 
-def _crossings(frame: Frame, residual: Array, tolerance: float) -> Array:
+def _crossings(frame: Frame, problem: Problem, point: Solution, tolerance: float) -> Array:
     """The (row, lower curve) pairs, not yet constrained, at which curves cross worst."""
     if frame.n_curves == 1:
         return np.zeros((0, 2), int)
-    overlap = np.diff(residual, axis=1)
+    curves = problem.A.dot(point.theta) + problem.product(point)  # an outlier's residual has lost these digits
+    overlap = -np.diff(by_curve(curves, frame.n_rows, frame.objective), axis=1)
     if frame.crossings is not None:
         overlap[tuple(frame.crossings.T)] = 0.0
     pairs = np.argwhere(overlap > tolerance)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import FAR_TARGET, Array, unless_outliers
 from ..data import Data
 from ..lazy import cached_property
 from .records import Fit
@@ -33,6 +33,15 @@ class Fitted:
         if self.fit.residual is not None:
             residual[self.data.kept] = self.fit.residual
         return residual
+
+    @cached_property
+    def prediction(self) -> Array:
+        """f(x). The residual of a far outlier has lost its digits, so there it is computed again."""
+        prediction = self.by_row(self.data.y) - self.residual
+        far = (np.abs(self.residual) > FAR_TARGET * self.spread).reshape(len(prediction), -1).any(axis=1).nonzero()[0]
+        if len(far):
+            prediction[far] = self.fit.predictor(self.data.X[far])
+        return prediction
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
@@ -72,4 +81,6 @@ class Fitted:
         """The size of the targets' deviations, little moved by outliers."""
         y = self.data.y if self.data.kept is None else self.data.y[self.data.kept]
         sample = np.sort(y[:: 1 + len(y) // 1000])
-        return float(sample[3 * len(sample) // 4] - sample[len(sample) // 4] or np.ptp(y) or abs(y[0]) or 1.0)
+        deviations = sample - sample[len(sample) // 2]
+        extent = unless_outliers(float(np.ptp(y)), deviations, self.fit.epsilon or 1.0)
+        return float(sample[3 * len(sample) // 4] - sample[len(sample) // 4] or extent or abs(y[0]) or 1.0)

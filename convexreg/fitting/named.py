@@ -13,6 +13,9 @@ def named_values(fitted: Fitted, w: Array | None) -> dict[str, Any]:
     """The value of every variable, and the multiplier of every constraint, that a formulation may name."""
     fit, unit, residual = fitted.fit, fitted.fit.objective.unit, fitted.residual
     (lo, hi), (xi_plus, xi_minus), (alpha, alpha_star) = fitted.box, fitted.slacks, _alphas(fitted)
+    # The tables take a slack of next to nothing for none, but the formulation's objective must count it.
+    xi_plus = np.where(fitted.beta >= hi, np.maximum(residual - fit.epsilon, 0.0), xi_plus)
+    xi_minus = np.where(fitted.beta <= lo, np.maximum(-residual - fit.epsilon, 0.0), xi_minus)
     weight = fitted.by_row(np.where(fitted.data.weight > 0, fitted.data.weight, 1.0))
     unpaid = residual - fit.objective.loss.q * unit / fit.objective.C * fitted.beta / weight
     variables = {

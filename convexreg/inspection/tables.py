@@ -13,7 +13,7 @@ def kkt_table(fitted: Fitted) -> pd.DataFrame:
     """One row for each training row. Several curves get a block of columns each, under their level."""
     data, losses, residual = fitted.data, fitted.fit.objective.losses, fitted.residual
     y = np.broadcast_to(data.y.reshape(-1, *[1] * (residual.ndim - 1)), residual.shape)
-    columns = {"y": y, "prediction": y - residual, "residual": residual}
+    columns = {"y": y, "prediction": fitted.prediction, "residual": residual}
     if losses[0].q or losses[0].lo > -1:
         columns["multiplier"] = fitted.beta
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import FAR_TARGET, Array
 from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
@@ -17,7 +17,6 @@ from .structured import structured_starts
 
 WARM_COLUMNS, WARM_ROWS = 60, 20_000  # beyond these, the finish pivots too often or too slowly
 WARM_ROUNDS = 8  # of the finish from a warm start, before it is taken to be too far away
-FAR_TARGET = 1e5  # times the spread: beyond this, a target costs the solvers digits that they need
 MAX_RESTRICTIONS = 12  # rounds of adding the constraints that an answer breaks
 
 Start = Callable[[Problem, Run], Iterator[Solution]]  # OSQP's points for a problem, each better than the last
