@@ -38,7 +38,7 @@ class Fitted:
     def prediction(self) -> Array:
         """f(x). The residual of a far outlier has lost its digits, so there it is computed again."""
         prediction = self.by_row(self.data.y) - self.residual
-        far = (np.abs(self.residual) > FAR_TARGET * self.spread).reshape(len(prediction), -1).any(axis=1).nonzero()[0]
+        far = np.unique((np.abs(self.residual) > FAR_TARGET * self.spread).nonzero()[0])
         if len(far):
             prediction[far] = self.fit.predictor(self.data.X[far])
         return prediction
