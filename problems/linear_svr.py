@@ -33,11 +33,11 @@ def model() -> cr.SVR:
 
 
 def solve() -> Outcome:
-    """Fit the estimator, then solve the two explicit problems."""
+    """Fit the estimator, then have OSQP solve the two explicit problems, each as it is written."""
     X, y = data()
     fitted = model().fit(X, y)
-    primal = cr.solve(cr.formulations.svr_primal(X, y, C=fitted.C, epsilon=fitted.epsilon))
-    dual = cr.solve(cr.formulations.svr_dual(X, y, C=fitted.C, epsilon=fitted.epsilon))
+    primal = cr.solve(cr.formulations.svr_primal(X, y, C=fitted.C, epsilon=fitted.epsilon), solver="osqp")
+    dual = cr.solve(cr.formulations.svr_dual(X, y, C=fitted.C, epsilon=fitted.epsilon), solver="osqp")
     beta = dual.variables["alpha"] - dual.variables["alpha_star"]
     values = [
         Value("fit: slope", fitted.coef_.item(), SLOPE, TOLERANCE),

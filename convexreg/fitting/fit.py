@@ -127,10 +127,14 @@ def _cause(training: Training, result: Fit, run: Run) -> str:
         sizes = dense(abs(data.X).max(axis=0)).ravel()
         if sizes.max() > UNIT_SIZE or isinstance(result.kernel, Polynomial):
             remedies.append(f"standardise X, whose column {data.names[sizes.argmax()]!r} reaches {sizes.max():.3g}")
+    if not certificate.resolved and not (objective.l2 or objective.l1 or result.through_cvxpy):
+        remedies.append("drop one of any columns that are nearly dependent")
     if any(rule.guards for rule in result.rules):
         remedies.append("use a smoother kernel or basis, or give the shape at=")
     if objective.l2 == 1 and objective.loss.lo == -1:
         remedies.append(f"lower C from {objective.C:g}")
     elif objective.l2 or objective.l1:
         remedies.append("raise alpha")
+    if not certificate.resolved and max(certificate.gap, certificate.infeasibility) <= certificate.floor < 1:
+        remedies.append(f"accept tol={10 ** np.ceil(np.log10(certificate.floor)):g}")
     return " ".join([*sentences, f"To mend it, {', or '.join(remedies or ['rescale X and y'])}."])
