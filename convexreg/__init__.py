@@ -12,6 +12,7 @@ from .errors import (
     InfeasibleError,
     RankWarning,
     TooLargeError,
+    UnboundedError,
     WideTubeWarning,
 )
 from .estimators.convex import ConvexRegressor
@@ -45,6 +46,7 @@ __all__ = [
     "RankWarning",
     "Ridge",
     "TooLargeError",
+    "UnboundedError",
     "WideTubeWarning",
     "basis",
     "constraints",

@@ -13,12 +13,17 @@ __all__ = [
     "InfeasibleError",
     "RankWarning",
     "TooLargeError",
+    "UnboundedError",
     "WideTubeWarning",
 ]
 
 
 class ConvergenceError(RuntimeError):
     """No answer passed the certificate. The message names the cause."""
+
+
+class UnboundedError(ConvergenceError):
+    """There is no optimum: from a feasible point, the objective improves without limit along a line."""
 
 
 class InfeasibleError(ValueError):

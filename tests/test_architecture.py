@@ -11,7 +11,7 @@ ROOT = Path(convexreg.__file__).parent
 # A module may import from its own entry and from those before it.
 ORDER = """
     errors lazy limits arrays threads parameters display kernels losses data basis domain linalg features design
-    problem certificates formulations constraints solvers fitting inspection estimators tuning plot __init__
+    problem cones certificates formulations constraints solvers fitting inspection estimators tuning plot __init__
 """.split()  # noqa: SIM905
 HOMES = {
     "matplotlib": ("plot/",),

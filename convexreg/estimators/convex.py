@@ -10,8 +10,8 @@ from .regressor import Regressor
 class ConvexRegressor(Regressor):
     """Minimise loss(y − w·φ(x) − b) + penalty(w), for any convex CVXPY expressions.
 
-    A QP goes to OSQP and anything else to Clarabel, as ``solver_`` says. The certificate rests on the KKT
-    residuals of the compiled problem.
+    A QP goes to OSQP and anything else to Clarabel, as ``solver_`` says. The certificate holds your own loss and
+    penalty against a lower bound from the dual of the compiled problem.
 
     Parameters
     ----------

@@ -1,7 +1,10 @@
 """The calls to CVXPY's compiler, OSQP and Clarabel. No other module makes them, and none of them is trusted."""
 
+import io
+import os
 import signal
 import threading
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -10,24 +13,37 @@ import clarabel
 import cvxpy as cp
 import numpy as np
 import osqp
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from scipy import sparse
 
-from ..arrays import Array
-from ..formulations.formulation import CVXPY_LOCK
-from .cone_program import ConeProgram
+from ..arrays import Array, Matrix
+from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
+from ..formulations import formulation
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
 _ONE_OSQP = threading.Lock()
 
 
+def _release_in_child() -> None:
+    """The thread that held the lock at a fork does not exist in the child."""
+    global _ONE_OSQP
+    _ONE_OSQP = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
+
+
 @dataclass(frozen=True)
 class Iterate:
-    """A solver's last point: variables, multipliers, and how many iterations it took."""
+    """A solver's last point: variables, multipliers, and how many iterations it took.
+
+    If the solver ``suspects`` a "conflict" or a "ray", then z or x is its evidence, and no answer.
+    """
 
     x: Array
     z: Array
     iterations: int
+    suspects: str = ""
 
 
 class Compiled:
@@ -35,33 +51,83 @@ class Compiled:
 
     def __init__(self, problem: cp.Problem, quadratic: bool) -> None:
         solver = "OSQP" if quadratic else "CLARABEL"
-        with CVXPY_LOCK:
-            data, self.chain, self.inverse = problem.get_problem_data(solver, ignore_dpp=True, solver_opts={})
+        try:
+            with formulation.CVXPY_LOCK:
+                data, self.chain, self.inverse = problem.get_problem_data(solver, ignore_dpp=True, solver_opts={})
+        except cp.SolverError as error:
+            raise ValueError(f"CVXPY cannot state this problem as a continuous cone program: {error}") from None
         self.problem = problem
         dims, A, b, q = data["dims"], data["A"], data["b"], data["q" if quadratic else "c"]
         if quadratic:
             A, b = sparse.vstack([A, data["F"]], format="csc"), np.concatenate([b, data["G"]])
         P = data["P"] if "P" in data else sparse.csc_array((len(q), len(q)))
         n_linear = dims.zero + dims.nonneg
-        self.real = np.isfinite(b) | (np.arange(len(b)) >= n_linear)  # an infinite bound is no constraint
+        self.real = b != np.inf  # an upper bound of +∞ is no constraint
+        self.real[: dims.zero] = self.real[n_linear:] = True
         if not self.real.all():
             A, b = sparse.csr_array(A)[self.real].tocsc(), b[self.real]
             n_linear -= np.count_nonzero(~self.real)
-        curved = dims_to_solver_cones(dims)[bool(dims.zero) + bool(dims.nonneg) :]
-        sizes = [*dims.soc, *(k * (k + 1) // 2 for k in dims.psd), *[3] * (dims.exp + len(dims.p3d))]
-        sizes += [rest] if (rest := len(b) - n_linear - sum(sizes)) else []
-        offset = float(self.inverse[-1]["offset"])
-        self.program = ConeProgram(P, q, offset, A, b, dims.zero, n_linear, curved, sizes)
+        curved = _cones(dims, A, n_linear) if len(b) > n_linear else ()
+        self.turn = _turn(curved, len(b), 0.5, 0.5)
+        if self.turn is not None:
+            A, b = sparse.csc_array(self.turn @ A), self.turn @ b
+        self.program = ConeProgram(P, q, float(self.inverse[-1]["offset"]), A, b, dims.zero, n_linear, curved)
 
     def load(self, point: Iterate) -> None:
         """Put a point into the problem's variables and constraints."""
         x, z = point.x, np.zeros(len(self.real))
-        z[self.real] = point.z
+        z[self.real] = point.z if self.turn is None else self.turn @ point.z
         value = x @ (0.5 * (self.program.P @ x) + self.program.q)
         as_osqp = {"y": z, "info": SimpleNamespace(status_val=1, obj_val=value, iter=point.iterations, run_time=None)}
         as_clarabel = {"z": z, "status": "Solved", "obj_val": value, "iterations": point.iterations}
         result = SimpleNamespace(x=x, solve_time=None, **as_osqp, **as_clarabel)
         self.problem.unpack_results(result, self.chain, self.inverse)
+
+
+def _cones(dims: Any, A: Matrix, start: int) -> tuple[Cone, ...]:
+    """CVXPY's curved cones, gathered by shape.
+
+    CVXPY writes uv ≥ ‖w‖² as ‖(u − v, 2w)‖ ≤ u + v, in which the smaller of u and v is lost to rounding. Such
+    a cone shows in its first two rows, whose entries differ only in sign, and is given back its own form.
+    """
+    sizes = [dims.soc, [k * (k + 1) // 2 for k in dims.psd], [3] * dims.exp, [3] * len(dims.p3d)]
+    sizes = [np.array(group, int) for group in [*sizes, [len(alpha) + 1 for alpha in dims.pnd]]]
+    starts = start + np.cumsum(np.concatenate([[0], *sizes]))[:-1]
+    soc, psd, exp, p3d, pnd = np.split(starts, np.cumsum([len(group) for group in sizes])[:-1])
+
+    def lines(firsts: Array, size: int) -> Array:
+        return firsts[:, None] + np.arange(size)
+
+    cones: list[Cone] = []
+    entries = abs(sparse.csr_array(A))
+    for size in np.unique(sizes[0]):
+        firsts = soc[sizes[0] == size]
+        rotated = np.zeros(len(firsts), bool)
+        if size > 2:
+            head = entries[firsts]
+            rotated = (abs(head - entries[firsts + 1]).sum(axis=1) == 0) & (head.sum(axis=1) > 0)
+        for k, chosen in ((1, firsts[~rotated]), (2, firsts[rotated])):
+            cones.append(Power(lines(chosen, size), np.full((len(chosen), k), 1 / k)))
+    cones += [Semidefinite(lines(psd[sizes[1] == size], size)) for size in np.unique(sizes[1])]
+    alpha = np.array(dims.p3d, float)
+    cones += [Exponential(lines(exp, 3)), Power(lines(p3d, 3), np.column_stack([alpha, 1 - alpha]), native=True)]
+    for size in np.unique(sizes[4]):
+        alpha = np.array([each for each in dims.pnd if len(each) + 1 == size])
+        cones.append(Power(lines(pnd[sizes[4] == size], size), alpha, native=True))
+    return tuple(cone for cone in cones if len(cone.rows))
+
+
+def _turn(cones: tuple[Cone, ...], n_rows: int, head: float, tail: float) -> Matrix | None:
+    """The symmetric matrix that takes each rotated cone's (u, v, w) to (head·(u + v), head·(u − v), tail·w)."""
+    rotated = [cone.rows for cone in cones if isinstance(cone, Power) and cone.n_heads == 2 and not cone.native]
+    if not rotated:
+        return None
+    u, v = np.concatenate([rows[:, :2] for rows in rotated]).T
+    diagonal, every = np.ones(n_rows), np.arange(n_rows)
+    diagonal[np.concatenate([rows[:, 2:].ravel() for rows in rotated])] = tail
+    diagonal[u], diagonal[v] = head, -head
+    places = np.concatenate([every, u, v]), np.concatenate([every, v, u])
+    return sparse.csr_array((np.append(diagonal, np.full(2 * len(u), head)), places), shape=(n_rows, n_rows))
 
 
 def call_osqp(program: ConeProgram, accuracy: float, iterations: int) -> Iterate | None:
@@ -71,12 +137,18 @@ def call_osqp(program: ConeProgram, accuracy: float, iterations: int) -> Iterate
     accuracies = {"eps_abs": accuracy, "eps_rel": accuracy, "eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12}
     with _ONE_OSQP:
         solver = osqp.OSQP(algebra="builtin")
-        solver.setup(*matrices, **accuracies, max_iter=max(iterations, 1), polishing=False, verbose=False)
+        try:
+            with redirect_stdout(io.StringIO()):  # it prints why it refuses bounds past 1e30, or a factorisation
+                solver.setup(*matrices, **accuracies, max_iter=max(iterations, 1), polishing=False, verbose=False)
+        except osqp.OSQPException:
+            return None
         result = solver.solve(raise_error=False)
     if result.info.status == "interrupted":
         signal.raise_signal(signal.SIGINT)  # OSQP swallowed the Ctrl-C, so hand it to Python's handler
         raise KeyboardInterrupt
-    return _usable(result.x, result.y, result.info.iter, result.info.status)
+    if "infeasible" in result.info.status or "convex" in result.info.status:
+        return None
+    return _if_finite(Iterate(np.array(result.x, float), np.array(result.y, float), result.info.iter))
 
 
 def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Iterate | None:
@@ -88,16 +160,40 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-14
     settings.static_regularization_constant = 1e-11
-    linear = [clarabel.ZeroConeT(program.n_equal), clarabel.NonnegativeConeT(program.n_linear - program.n_equal)]
-    P, A = _old_style(sparse.triu(program.P)), _old_style(program.A)
-    result = clarabel.DefaultSolver(P, program.q, A, program.b, linear + program.curved, settings).solve()
-    return _usable(result.x, result.z, result.iterations, str(result.status))
+    settings.chordal_decomposition_enable = False  # it would leave z to a completion of lower accuracy
+    A, b, turn = program.A, program.b, _turn(program.curved, len(program.b), 1.0, 2.0)
+    if turn is not None:
+        A, b = turn @ A, turn @ b
+    cones = [clarabel.ZeroConeT(program.n_equal), clarabel.NonnegativeConeT(program.n_linear - program.n_equal)]
+    placed = [pair for cone in program.curved for pair in zip(cone.rows[:, 0], _for_clarabel(cone), strict=True)]
+    cones += [cone for _, cone in sorted(placed, key=lambda pair: pair[0])]
+    P = _old_style(sparse.triu(program.P))
+    try:
+        result = clarabel.DefaultSolver(P, program.q, _old_style(A), b, cones, settings).solve()
+    except BaseException as error:  # a Rust panic is no Exception, and its class cannot be imported
+        if type(error).__name__ != "PanicException":
+            raise
+        return None
+    status, z = str(result.status), np.array(result.z, float)
+    suspects = "conflict" if "PrimalInfeasible" in status else "ray" if "DualInfeasible" in status else ""
+    return _if_finite(Iterate(np.array(result.x, float), z if turn is None else turn @ z, result.iterations, suspects))
 
 
-def _usable(x: Any, z: Any, iterations: int, status: str) -> Iterate | None:
-    point = Iterate(np.array(x, float), np.array(z, float), iterations)
-    finite = np.isfinite(point.x).all() and np.isfinite(point.z).all()
-    return point if finite and "infeasible" not in status.lower() else None
+def _for_clarabel(cone: Cone) -> list[Any]:
+    count, size = cone.rows.shape
+    if isinstance(cone, Exponential):
+        return [clarabel.ExponentialConeT()] * count
+    if isinstance(cone, Semidefinite):
+        return [clarabel.PSDTriangleConeT(cone.order)] * count
+    if not cone.native:
+        return [clarabel.SecondOrderConeT(size)] * count
+    if cone.n_heads == 2:
+        return [clarabel.PowerConeT(alpha) for alpha in cone.alpha[:, 0]]
+    return [clarabel.GenPowerConeT(alpha.tolist(), 1) for alpha in cone.alpha]
+
+
+def _if_finite(point: Iterate) -> Iterate | None:
+    return point if np.isfinite(point.x).all() and np.isfinite(point.z).all() else None
 
 
 def _old_style(matrix: Any) -> Any:

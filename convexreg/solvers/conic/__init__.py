@@ -1,0 +1,1 @@
+"""From a cone program to a point that its proofs accept: units, a solver, a polish and a restoration."""
