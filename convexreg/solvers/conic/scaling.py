@@ -146,8 +146,11 @@ def offset_in_costs(program: ConeProgram, z: Array) -> Array:
     return z * (np.abs(program.q + program.A.T @ z).sum() < 1e-2 * np.abs(program.q).sum())
 
 
-def scaled(program: ConeProgram, columns: Array, origin: Array) -> Scaled:
-    """The program with each row divided by its largest term, when the variables have the sizes ``columns``."""
+def scaled(program: ConeProgram, columns: Array, origin: Array, value: float = np.inf) -> Scaled:
+    """The program with each row divided by its largest term, when the variables have the sizes ``columns``.
+
+    ``value`` is about the optimum, if that is known. It may be far below the costs, as with a hard margin.
+    """
     (P, A), m = program.entries, len(program.b)
     columns = _affordable(program, columns)
     terms = np.abs(program.b)
@@ -157,7 +160,7 @@ def scaled(program: ConeProgram, columns: Array, origin: Array) -> Scaled:
     columns = np.ldexp(1.0, np.frexp(columns)[1])
     q, curvature = columns * program.q, P.data * columns[P.row] * columns[P.col]
     slope, curve = _typical(q), _typical(curvature[P.row == P.col])
-    unit = max(slope, curve, STEEPEST * np.abs(q).max()) or 1.0
+    unit = max(min(max(slope, curve), value), STEEPEST * max(np.abs(q).max(), curve)) or 1.0
     A = sparse.csc_array((A.data * columns[A.col], (A.row, A.col)), shape=(m, len(q)))
     P = sparse.csc_array((curvature / unit, (P.row, P.col)), shape=P.shape)
     result = replace(program, P=P, q=q / unit, constant=0.0, A=sparse.csc_array(rows @ A), b=rows @ program.b)

@@ -106,7 +106,7 @@ class Search:
                     return
             if last is None:
                 return
-            step, origin = units.columns * last.x, units.origin
+            step, origin, value = units.columns * last.x, units.origin, np.inf
             if last.suspects == "conflict":  # unproved, so the feasible points may lie beyond these units
                 size, refine = units.columns * max(1 / ZOOM, shortfall(units.program)), True
             elif last.suspects == "ray":
@@ -121,7 +121,8 @@ class Search:
                 size = np.maximum(sizes(local), columns)
             else:
                 size, refine = sizes(local, step * (np.abs(last.x) > SIGNIFICANT * np.abs(last.x).max())), True
-            units = scaled(local, size, origin)
+                value = abs(local.objective(step) - local.constant)
+            units = scaled(local, size, origin, value)
 
     def _starts(self, program: ConeProgram, first: bool) -> Iterator[tuple[str, Iterate]]:
         only_osqp, attempts = self.run.solver == "osqp", []
