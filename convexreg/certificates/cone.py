@@ -83,9 +83,9 @@ def rounded_zeros(program: ConeProgram, sizes: Array) -> Array:
 
 def is_convex(program: ConeProgram) -> bool:
     """Whether P is semidefinite. CVXPY tests that, unless it was told not to with ``psd_wrap``."""
-    P, diagonal = program.entries[0], program.P.diagonal()
+    P = program.entries[0]
     if (P.row == P.col).all():
-        return bool((diagonal >= -INDEFINITE * diagonal.max(initial=0.0)).all())
+        return bool((P.data >= -EPS * P.data.max(initial=0.0)).all())
     used = np.unique(P.row)
     block = sparse.csc_array(program.P)[used][:, used]
     shifted = block + INDEFINITE * abs(block).sum(axis=0).max() * sparse.eye_array(len(used))

@@ -100,7 +100,10 @@ def solve_checked(
         search = Search(compiled.program, run, nonnegative or objective.is_constant())
         best, least = None, (True, np.inf, np.inf)
         for candidate in _candidates(search):
-            answer = _judged(compiled, candidate, search, centred, rounding)
+            try:
+                answer = _judged(compiled, candidate, search, centred, rounding)
+            except np.linalg.LinAlgError:  # CVXPY cannot evaluate an atom there, as an inverse at a singular matrix
+                continue
             certificate = answer.certificate
             if certificate.ok and candidate.bound.unsettled <= SETTLED:
                 return answer
@@ -133,15 +136,17 @@ def _judged(
     compiled.load(point)
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     value, dual_residual = sign * float(problem.value), proved.dual_residual
-    gap = proved.gap + abs(value - proved.value) if proved.holds else np.inf
+    gap = abs(proved.gap + (value - proved.value)) if proved.holds else np.inf
     if search.nonnegative and not point.z.any() and proved.primal_residual <= ROUNDING:
         gap, dual_residual = 0.0 if problem.objective.expr.is_constant() else min(gap, abs(value)), 0.0
     violation = max(proved.primal_residual, _violation(problem)) if np.isfinite(value) else np.inf
     floor, unfitted = proved.floor + rounding(), 0.0
     if np.isfinite(gap) and max(gap, floor) > tol * abs(value):
         floor += float(_movement(problem, [problem.objective.expr], ROUNDING)[0].max())
+        squares = float(program.P.diagonal() @ search.sizes**2 / 2)
+        floor += centred * ROUNDING**2 * squares  # residuals that are all rounding
         if centred or abs(value) <= floor:
-            unfitted = float(np.abs(program.q) @ search.sizes + program.P.diagonal() @ search.sizes**2 / 2)
+            unfitted = float(np.abs(program.q) @ search.sizes) + squares
     certificate = from_gap(
         value,
         gap if np.isfinite(gap) else np.inf,

@@ -78,7 +78,8 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
     trust = np.where(limit, LIMIT, weight)
     for _ in range(ROUNDS):
         weighted = design.T * trust
-        normal = sparse.csc_array(weighted @ design + PRIOR * sparse.eye_array(design.shape[1]))
+        normal = weighted @ design
+        normal = sparse.csc_array(normal + sparse.diags_array(PRIOR + 100 * EPS * normal.diagonal()))
         logs = factored(normal, pivoting=0.0)(weighted @ target)
         misfit = target - design @ logs
         revised = weight / np.maximum(1.0, (misfit / MISFIT) ** 2)
@@ -152,7 +153,7 @@ def scaled(program: ConeProgram, columns: Array, origin: Array, value: float = n
     ``value`` is about the optimum, if that is known. It may be far below the costs, as with a hard margin.
     """
     (P, A), m = program.entries, len(program.b)
-    columns = _affordable(program, columns)
+    columns = affordable(program, columns)
     terms = np.abs(program.b)
     np.maximum.at(terms, A.row, np.abs(A.data) * columns[A.col])
     rows = _balanced(program, terms)
@@ -167,7 +168,7 @@ def scaled(program: ConeProgram, columns: Array, origin: Array, value: float = n
     return Scaled(result, origin, columns, rows, unit)
 
 
-def _affordable(program: ConeProgram, columns: Array) -> Array:
+def affordable(program: ConeProgram, columns: Array) -> Array:
     """The sizes, cut to where no square outweighs the objective. A penalised column of tiny entries stays small."""
     curvature = np.maximum(program.P.diagonal(), 0.0)
     terms = np.concatenate([program.q * columns, curvature * columns**2])

@@ -25,7 +25,7 @@ from ..run import Run
 from .pairs import Paired
 from .polish import polished
 from .restoring import dual_feasible, primal_feasible
-from .scaling import Scaled, moved, offset_in_costs, scaled, shortfall, sizes
+from .scaling import Scaled, affordable, moved, offset_in_costs, scaled, shortfall, sizes
 
 OSQP_WORK = 3e8  # nonzeros times iterations, after which Clarabel is the quicker way to a start
 OSQP_ACCURACY = 1e-7
@@ -53,7 +53,7 @@ class Search:
     def __init__(self, program: ConeProgram, run: Run, nonnegative: bool = False) -> None:
         self.original, self.pairs, self.run, self.nonnegative = program, Paired(program), run, nonnegative
         self.program = self.pairs.program
-        self.sizes = sizes(self.program)
+        self.sizes = affordable(self.program, sizes(self.program))
         self.conflict = False  # proved
         self._primal: Candidate | None = None
         self._dual: Candidate | None = None
@@ -125,6 +125,8 @@ class Search:
             units = scaled(local, size, origin, value)
 
     def _starts(self, program: ConeProgram, first: bool) -> Iterator[tuple[str, Iterate]]:
+        if not program.is_finite:
+            return
         only_osqp, attempts = self.run.solver == "osqp", []
         if not program.curved and (only_osqp or first and self.run.solver != "clarabel"):
             iterations = int(np.clip(OSQP_WORK / (program.P.nnz + program.A.nnz + 1), 200, 10_000))
@@ -191,8 +193,10 @@ class Search:
 def _primal_zeros(program: ConeProgram, x: Array, small: Array) -> Array:
     """x without those of its ``small`` entries that break a row, as −1e-17 does x ≥ 0."""
     A, x = program.entries[1], x.copy()
+    only_noise = (np.bincount(A.row, ~small[A.col], len(program.b)) == 0) & (program.b == 0)
+    only_noise[program.n_linear :] = False
     while True:
-        broken = violations(program, *program.slack(x)) > SIGNIFICANT
+        broken = violations(program, *program.slack(x)) > np.where(only_noise, ROUNDING, SIGNIFICANT)
         columns = A.col[broken[A.row] & small[A.col] & (x[A.col] != 0)]
         if not len(columns):
             return x
