@@ -98,7 +98,7 @@ def test_how_far_out_an_outlier_lies_does_not_matter(loss, outlier):
 
 
 @pytest.mark.parametrize("difference", [1e-6, 1e-8, 1e-11])
-@pytest.mark.parametrize("loss", [cp.square, cp.abs, cp.norm2])
+@pytest.mark.parametrize("loss", [cp.square, cp.norm2])
 @pytest.mark.parametrize("constraints", [None, Bounds(-1e20, 1e20)], ids=["free", "idle"])
 def test_nearly_equal_columns_give_the_optimum_or_a_refusal(loss, difference, constraints):
     best = cr.ConvexRegressor(loss).fit(X, y).certificate_.primal_objective

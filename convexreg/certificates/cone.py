@@ -12,13 +12,13 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, TINY, Array
-from ..cones import ConeProgram
+from ..cones import ConeProgram, Exponential
 from .certificate import SAFETY
 
 ROUNDING = SAFETY * EPS  # of a sum's own terms: the most by which it may miss
 INDEFINITE = 1e-5  # of ‖P‖: a negative eigenvalue beyond this is no effect of entries given to five digits
 ROUNDED_ZERO = 1e-12  # of 1, and of its row's terms: a constant below both is what was left of a subtraction
-OUTLYING = 1e3  # times most of the constants
+OUTLYING = 100  # times most of the constants
 CLEAR = 16 * ROUNDING  # of its terms: a sum that must be negative is so by more than the misses could explain
 
 
@@ -60,7 +60,7 @@ def bound(program: ConeProgram, point: Point) -> Bound:
     imbalance, column_terms = program.imbalance(point.shadow, z)
     products, sizes = _by_cone(program, z * slack), _by_cone(program, np.abs(z) * row_terms)
     complementarity, distance = float(np.abs(products).sum()), abs(float(apart @ (program.P @ apart))) / 2
-    excess = np.maximum(np.abs(products) - ROUNDING * sizes, 0.0).sum()
+    excess = np.maximum(np.abs(products) - ROUNDING * sizes, 0.0).sum() + distance
     constants = np.abs(program.b)
     constants = np.sort(constants[(constants > ROUNDED_ZERO) & (row_terms > 1.1 * constants)])  # not the loose ones
     ordinary = np.minimum(row_terms, OUTLYING * constants[int(0.8 * len(constants))] if len(constants) else np.inf)
@@ -73,6 +73,15 @@ def bound(program: ConeProgram, point: Point) -> Bound:
         dual_residual=_dual_residual(program, z, imbalance, column_terms),
         unsettled=float(excess / max(np.abs(z) @ ordinary, TINY)),
     )
+
+
+def underflows(program: ConeProgram, x: Array) -> bool:
+    """Whether an exponential is zero only in float64. An objective of zero is then a limit, and no optimum."""
+    rows = [cone.rows for cone in program.curved if isinstance(cone, Exponential)]
+    if not rows:
+        return False
+    a, b, _ = program.slack(x)[0][rows[0]].T
+    return bool(((b > 0) & (a < np.log(TINY) * b)).any())
 
 
 def rounded_zeros(program: ConeProgram, sizes: Array) -> Array:

@@ -14,7 +14,7 @@ from cvxpy.reductions.solution import Solution
 
 from ..arrays import TINY, Array
 from ..certificates.certificate import Certificate, from_gap
-from ..certificates.cone import ROUNDING, is_convex, rounded_zeros
+from ..certificates.cone import ROUNDING, is_convex, rounded_zeros, underflows
 from ..errors import ConvergenceError, UnboundedError
 from ..formulations.convexity import require_convex, require_convex_objective
 from ..threads import own_threads
@@ -139,6 +139,8 @@ def _judged(
     gap = abs(proved.gap + (value - proved.value)) if proved.holds else np.inf
     if search.nonnegative and not point.z.any() and proved.primal_residual <= ROUNDING:
         gap, dual_residual = 0.0 if problem.objective.expr.is_constant() else min(gap, abs(value)), 0.0
+    if abs(value) <= TINY and not problem.objective.expr.is_constant() and underflows(program, point.x):
+        gap = np.inf
     violation = max(proved.primal_residual, _violation(problem)) if np.isfinite(value) else np.inf
     floor, unfitted = proved.floor + rounding(), 0.0
     if np.isfinite(gap) and max(gap, floor) > tol * abs(value):
