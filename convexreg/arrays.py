@@ -11,7 +11,6 @@ Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
 
 EPS = float(np.finfo(float).eps)
 TINY = 1e-290  # stands in for zero as a divisor
-FAR_TARGET = 1e5  # times the spread: beyond this, a target costs the solvers digits that they need
 TILE_ENTRIES = 65_536  # 512 kB of float64, which stays in a core's own cache
 
 
@@ -54,11 +53,3 @@ def typical(values: Array) -> Array:
     """
     sample = values[:: max(1, len(values) // 31)]
     return np.sort(sample, axis=0)[len(sample) // 2]
-
-
-def unless_outliers(size: float, deviations: Array, unit: float) -> float:
-    """``size``, the median of the deviations that are not zero, or ``unit`` if those few are all far beyond it.
-
-    Where many targets are equal, the others may be fill values alone, and say nothing of the scale.
-    """
-    return unit if size > FAR_TARGET * unit and np.count_nonzero(deviations) < 0.75 * len(deviations) else size

@@ -17,11 +17,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows, unless_outliers
+from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows
 from .lazy import cached_property
 from .linalg.gram import Gram, IndexedGram
 from .linalg.products import times, transposed_times
 from .losses import best_multiplier
+from .targets import scale
 
 Result = TypeVar("Result")
 
@@ -83,6 +84,8 @@ class Problem:
     epsilon: Array
     q: Array
     column_offset: Array | float = 0.0  # the size of what centring took from each column, whose rounding stays in it
+    target_offset: float = 0.0  # what centring took from the targets
+    unfitted: float | None = None  # the objective of no fit, if these rows are only a factor of the data
     least_spread: float = 0.0  # for a fit that outliers do move
     _last_product: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
     _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -110,7 +113,19 @@ class Problem:
     def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
         """The problem with other finite bounds and another tube. What was worked out without them is kept."""
         tube = np.full(len(lo), epsilon)
-        other = Problem(self.gram, self.A, self.ridge, self.cost, self.y, lo, hi, tube, self.q, self.column_offset)
+        other = Problem(
+            self.gram,
+            self.A,
+            self.ridge,
+            self.cost,
+            self.y,
+            lo,
+            hi,
+            tube,
+            self.q,
+            self.column_offset,
+            self.target_offset,
+        )
         vars(other).update({name: getattr(self, name) for name in FREE_OF_BOX})
         return other
 
@@ -246,19 +261,15 @@ class Problem:
     def spread(self) -> float:
         """The size of the targets, which the caller has centred. Slack bounds do not count.
 
-        It is their root mean square for a squared loss, and their median for a loss that outliers do not move.
+        It is their root mean square for a squared loss, and a robust scale for a loss that outliers do not move.
         """
         if self.has_squares and (squared := np.isinf(self.hi - self.lo) & (self.q > 0)).any():
             share = self.q[squared].min() / self.q[squared]
             if size := float(share @ self.y[squared] ** 2 / share.sum()) ** 0.5:
                 return size
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
-        sizes = np.abs(of_data[:: 1 + len(of_data) // 256])
-        sample = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(of_data[of_data != 0]))
-        unit = float(self.epsilon.max() or 1.0)
-        if not len(sample):
-            return unit
-        return max(unless_outliers(float(sample[len(sample) // 2]), sizes, unit), self.least_spread)
+        tube = float(self.epsilon.max())
+        return max(scale(of_data, self.target_offset, tube) or tube or 1.0, self.least_spread)
 
     @cached_property
     def column_size(self) -> Array:

@@ -10,7 +10,7 @@ import convexreg
 ROOT = Path(convexreg.__file__).parent
 # A module may import from its own entry and from those before it.
 ORDER = """
-    errors lazy limits arrays threads parameters display kernels losses data basis domain linalg features design
+    errors lazy limits arrays targets threads parameters display kernels losses data basis domain linalg features design
     problem cones certificates formulations constraints solvers fitting inspection estimators tuning plot __init__
 """.split()  # noqa: SIM905
 HOMES = {

@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import EPS, TINY, Array
 from ..losses import best_multiplier, conjugate
 from ..problem import Problem, Solution
+from ..targets import scale
 from .certificate import FEASIBILITY, SAFETY, Certificate, from_gap
 from .dual_point import DualPoint, dual_points
 
@@ -133,11 +134,15 @@ def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rou
 
 
 def _unfitted(problem: Problem) -> float:
-    """The objective if every residual were as large as a typical target. No constraint or outlier adds to it."""
+    """The objective if each residual were as large as a typical target. No bound, outlier or huge weight sets it."""
+    if problem.unfitted is not None:
+        return problem.unfitted
     rows = ~problem.is_constraint
     numbers = problem.lo[rows], problem.hi[rows], 0.0, problem.q[rows]
-    typical = np.full(np.count_nonzero(rows), problem.spread)
-    return float(problem.spread * (best_multiplier(typical, *numbers) - best_multiplier(-typical, *numbers)).sum() / 2)
+    size = min(problem.spread, 10 * scale(problem.y[rows], problem.target_offset) or np.inf) if rows.any() else 0.0
+    typical = np.full(np.count_nonzero(rows), size)
+    by_row = size * (best_multiplier(typical, *numbers) - best_multiplier(-typical, *numbers)) / 2
+    return float(np.minimum(by_row, OUTLIER * np.median(by_row)).sum()) if rows.any() else 0.0
 
 
 def _unbalanced(problem: Problem, point: Solution, imbalance: Array, floor: float) -> float:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import EPS, Array, squared_norms
 from ..linalg.inverse import Inverse, invert
 from ..linalg.sum_of_squares import Squares
-from .certificate import SAFETY, Certificate, from_gap
+from .certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
 
 ALWAYS_EXACT = 4_000  # entries up to which sums in extra precision cost next to nothing
 EXACT_IF_NEEDED = 2_000_000  # and up to which they are worth their cost on ill-conditioned columns
@@ -38,7 +38,7 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
     """A quadratic with gradient 2g and Hessian 2H lies exactly gᵀH⁺g above its minimum."""
     half = slope.gradient @ inverse.root
     gap = half @ half + slope.total**2 / squares.factor.weight
-    norms, size, unfitted = squares.scales(v)
+    norms, size = squares.scales(v)
     if ridge and inverse.rank < len(norms):  # in the directions that the inverse leaves out, H is the penalty alone
         M, step = squares.reduced[:, :-1], inverse.root @ half
         left = slope.gradient - (M @ step) @ M - ridge * step
@@ -46,13 +46,14 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
     rounding = 1e-6 * squares.magnitude  # a column that is constant but for its last digits explains nothing
     unexplained = np.abs(slope.gradient) / np.maximum((norms + ridge**0.5 + rounding) * size, 1e-300)
     floor = ((2 if slope.exact else SAFETY**2) * EPS * size) ** 2  # extra precision leaves only that of v itself
+    unfitted = squares.unfitted if floor > COARSEST_FLOOR * slope.value else 0.0
     return from_gap(slope.value, min(gap, slope.value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
 
 
 def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:
     """The gap of (sum of squares + ridge·‖w‖²)/2 + l1·‖w‖₁, with the residuals scaled to be dual feasible."""
     total, products, sum_squares = squares.measure(v)
-    w, (norms, size, unfitted) = v[1:], squares.scales(v)
+    w, (norms, size) = v[1:], squares.scales(v)
     gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
     primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.factor.weight
     # Any vector can serve as the dual point. So the residuals' own errors do not count, only those of their products.
@@ -68,9 +69,25 @@ def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: floa
         other_mismatch, other_lost = bound(moved[0])
         mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
     floor = noise @ np.abs(w) + (SAFETY * EPS * size) ** 2
+    floor += _unseen(
+        squares, np.where(np.abs(gradient) + noise > l1, noise, 0.0), primal / l1, ridge, tol * primal / 10
+    )
+    unfitted = squares.unfitted if floor > COARSEST_FLOOR * primal else 0.0
     return from_gap(
         primal, min(mismatch + lost + distance, primal), floor, tol, unfitted=unfitted, complementarity=mismatch
     )
+
+
+def _unseen(squares: Squares, noise: Array, reach: float, ridge: float, harmless: float) -> float:
+    """What an error of ``noise`` in the gradient can hide, when the optimal w is not known.
+
+    Its L1 norm is at most ``reach``. If that is too coarse a bound, the curvature of the squares gives another.
+    """
+    by_penalty, doubtful = float(noise.max() * reach), noise.nonzero()[0]
+    if by_penalty <= harmless:
+        return by_penalty
+    root = invert(squares.reduced[:, doubtful], np.full(len(doubtful), ridge), squares.magnitude[doubtful]).root
+    return min(by_penalty, float(noise[doubtful] ** 2 @ squared_norms(root, axis=1)))
 
 
 def _dual_on_support(

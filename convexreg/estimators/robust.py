@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
-from ..arrays import Array, unless_outliers
+from .. import targets
+from ..arrays import Array
 from ..data import Data, common_labels
 from ..design import Design, basis_design
 from ..fitting.fit import fit
@@ -82,10 +83,10 @@ class Huber(Regressor):
         median = fit(training, quantile_objective(0.5, 0.0), Run("structured", tol=1e-3))
         assert median.residual is not None
         y, weight = training.data.y, training.data.weight
-        deviation = np.abs(y - _weighted_median(y, weight))
-        varied = deviation > 0
-        size = _weighted_median(deviation[varied], weight[varied]) if varied.any() else 1.0
-        least = 1e-6 * unless_outliers(size, deviation, 1.0)
+        middle = _weighted_median(y, weight)
+        deviation = np.abs(y - middle)
+        near = (deviation > 0) & (deviation <= targets.FAR_TARGET * (size := targets.scale(y - middle, middle) or 1.0))
+        least = 1e-6 * (weight[near] @ deviation[near] / weight.sum() or size)
         scale = _weighted_median(np.abs(median.residual), weight)
         delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
         start = warm or (median if training.n_rows > 200 else None)

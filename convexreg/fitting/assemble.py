@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, Matrix, stack_rows, typical
+from ..arrays import Array, Matrix, stack_rows
 from ..design import KernelDesign
 from ..errors import TooLargeError
 from ..limits import require_memory
@@ -13,6 +13,7 @@ from ..linalg.gram import CurvesGram
 from ..losses import Objective
 from ..problem import Problem
 from ..solvers.conditioning import require_coefficients
+from ..targets import origin
 from .frame import Frame
 from .records import Training
 
@@ -32,12 +33,14 @@ def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
         gram, (A, centre) = None, design.centred
     else:
         gram, A, centre = None, design.matrix, np.zeros(design.matrix.shape[1])
-    frame = Frame(design, objective, centre, float(typical(y)) * n_levels, n_levels, len(y))
+    frame = Frame(design, objective, centre, origin(y) * n_levels, n_levels, len(y))
     ridge = np.zeros(A.shape[1])
     ridge[: len(centre)] = objective.l2 > 0
     C, loss = objective.C / objective.unit * training.data.weight, objective.loss
     numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
-    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, _offsets(centre, A))
+    problem = Problem(
+        gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, _offsets(centre, A), frame.offset
+    )
     if objective.nu is not None:
         return replace(frame, n_levels=2), _with_free_tube(problem, objective.nu)
     return frame, problem if frame.n_curves == 1 else _with_curves(problem, frame, C)
@@ -82,7 +85,7 @@ def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
         np.tile(v, k) for v in (problem.ridge, problem.cost, problem.y, problem.epsilon, problem.q)
     )
     gram = problem.gram and CurvesGram(problem.gram, *frame.shares())
-    return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, np.tile(problem.column_offset, k))
+    return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, np.tile(problem.column_offset, k), frame.offset)
 
 
 def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, Problem]:
@@ -98,8 +101,9 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     ridge, zeros = np.zeros(A.shape[1]), np.zeros(len(y))
     ridge[:d] = objective.l2 > 0
     q = zeros + objective.unit / (objective.C * factor.weight)
+    unfitted = objective.C / objective.unit * training.squares.unfitted / 2
     box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(centre, A) / len(y) ** 0.5
-    problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets)
+    problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets, unfitted=unfitted)
     if objective.l1:
         require_coefficients(d)
         # A row is no longer than its column, nor than makes its bound as large as the data's multipliers.

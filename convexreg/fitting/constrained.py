@@ -10,11 +10,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, dense
 from ..constraints.rules import Named, Rules
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
-from ..features import Features
+from ..features import Derivative, Features, KernelFeatures
 from ..problem import Problem, Solution
 from ..solvers.choice import Solved, Start, solve
 from ..solvers.conditioning import require_coefficients
@@ -40,6 +40,13 @@ def model_variables(training: Training, features: Features, w: Any, b: Any, pred
     return Variables(w if features.has_coefficients else None, b, predict, training.domain, terms)
 
 
+def _constants(item: Named) -> Array:
+    """The size of a constraint's constant side, for each of its rows. A shape has a tolerance of its own, so NaN."""
+    sides = [dense(side.value) if side.shape else side.value for side in item.constraint.args if side.is_constant()]
+    size = np.nan if item.shape else sum(np.abs(side) for side in sides)
+    return np.ravel(size + np.zeros(item.constraint.expr.shape), order="F")
+
+
 class Constrained:
     """Solves a problem under the rules of each of its curves, as often as their cuts grow."""
 
@@ -60,8 +67,16 @@ class Constrained:
         frame, theta = self.frame, self.theta
         assert isinstance(frame.design, FeatureDesign)
 
+        # A kernel's features round differently in each batch. Two constraints on one point must get the same
+        # row, or a conflict between them is none in the numbers.
+        seen: dict[bytes, Array] | None = {} if isinstance(frame.design.features, KernelFeatures) else None
+
         def predict(X: Matrix) -> Any:
-            return frame.rows(X, curve) @ theta + frame.offset
+            rows = frame.rows(X, curve)
+            points = X.points if isinstance(X, Derivative) and not X.order and X.scale == 1 else X
+            if seen is not None and isinstance(points, np.ndarray) and len(points):
+                rows = np.array([seen.setdefault(x.tobytes(), row) for x, row in zip(points, rows, strict=True)])
+            return rows @ theta + frame.offset
 
         return model_variables(self.training, frame.design.features, *frame.parts(theta, curve), predict)
 
@@ -108,9 +123,9 @@ class Constrained:
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
         solved = solve(extended, run, osqp, warm)
         if solved.certificate.ok:
-            stated = np.repeat([not item.shape for item in named], sizes).astype(bool)[real].nonzero()[0]
+            constants = np.concatenate([np.zeros(0), *map(_constants, named)]) / length
             first = self.frame.n_rows * max(self.frame.n_curves, self.frame.n_levels)
-            solved = on_constraints(extended, solved, first, len(problem.y) + stated, run.tol)
+            solved = on_constraints(extended, solved, first, constants[real], run.tol)
 
         multiplier, slack = np.zeros(len(h)), -(G @ solved.point.theta + h)
         multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.frame.objective.unit

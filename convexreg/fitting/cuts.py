@@ -63,7 +63,7 @@ def solve_with_cuts(
             solved, problem = solve(apart, run, osqp, warm), apart
             solved = with_hard_margin(apart, solved, run, osqp if run.solver == "osqp" else None)
             if solved.certificate.ok and frame.objective.l1:
-                solved = on_constraints(apart, solved, 0, np.zeros(0, int), run.tol)
+                solved = on_constraints(apart, solved, 0, np.zeros(0), run.tol)
         fields, route = frame.fields(solved.point), route if solved.warm else solved.solver
         residual = (problem or apart).residual(solved.point) if solved.residual is None else solved.residual
         fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import dense
+from ..arrays import dense, typical
 from ..design import FeatureDesign, KernelDesign
 from ..errors import ConvergenceError, ConvergenceWarning, warn
 from ..features import KernelFeatures
@@ -20,6 +20,7 @@ from .records import Fit, Textbook, Training
 from .remainder import with_kernel_remainder
 from .route import NO_START
 from .squares import fit_lasso, fit_ridge
+from .swamping import refuse_swamped
 
 if TYPE_CHECKING:
     from .through_cvxpy import Custom
@@ -44,7 +45,7 @@ def fit(
             "a loss with bounded slopes with an L2 penalty. State it in a ConvexRegressor."
         )
 
-    def attempt(objective: Objective, warm: Fit | None) -> Fit:
+    def attempt(training: Training, objective: Objective, warm: Fit | None) -> Fit:
         result = _fit(training, objective, run, constraints, custom, warm, textbook)
         if result.certificate.ok or run.exhausted or constraints or not isinstance(training.design, KernelDesign):
             return result
@@ -59,7 +60,9 @@ def fit(
     try:
         with own_threads, np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             result = (
-                fit_hard_margin(training, objective, attempt) if np.isinf(objective.C) else attempt(objective, warm)
+                fit_hard_margin(training, objective, attempt)
+                if np.isinf(objective.C)
+                else attempt(training, objective, warm)
             )
         run.show(result.certificate.gap)
     finally:
@@ -87,14 +90,19 @@ def _fit(
     rules = ()
     if constraints:
         training, rules = _with_rules(training, objective, constraints)
-    if not (objective.loss.is_squared and custom is None and isinstance(training.design, FeatureDesign)):
+    by_factor = objective.loss.is_squared and custom is None and isinstance(training.design, FeatureDesign)
+    if by_factor and isinstance(training.design, FeatureDesign) and isinstance(training.design.matrix, np.ndarray):
+        typical_weight = typical(training.data.weight) if training.digest is None else 1.0
+        refuse_swamped(training, training.squares.magnitude / (training.n_rows * typical_weight) ** 0.5, weighted=True)
+    if not by_factor:
         frame, problem = assemble(training, objective)
+        refuse_swamped(training, problem.column_size[: len(frame.centre)], weighted=False)
     elif not rules and not objective.l1:
         return with_kernel_remainder(fit_ridge(training, objective, run, textbook), training)
     else:
         if not rules:
             lasso = fit_lasso(training, objective, run, warm, textbook)
-            if lasso.certificate.ok or run.exhausted or training.design.matrix.shape[1] > MAX_LASSO_ROWS:
+            if lasso.certificate.ok or run.exhausted or len(np.asarray(lasso.w)) > MAX_LASSO_ROWS:
                 return lasso
             warm = None  # XᵀX has lost too many digits, so state the penalty as rows
         frame, problem = assemble_reduced(training, objective)

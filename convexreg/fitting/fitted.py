@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import FAR_TARGET, Array, unless_outliers
+from ..arrays import Array
 from ..data import Data
 from ..lazy import cached_property
+from ..targets import FAR_TARGET, origin, scale
 from .records import Fit
 
 ON_EDGE = 1e-9  # of the targets' spread
@@ -80,7 +81,5 @@ class Fitted:
     def spread(self) -> float:
         """The size of the targets' deviations, little moved by outliers."""
         y = self.data.y if self.data.kept is None else self.data.y[self.data.kept]
-        sample = np.sort(y[:: 1 + len(y) // 1000])
-        deviations = sample - sample[len(sample) // 2]
-        extent = unless_outliers(float(np.ptp(y)), deviations, self.fit.epsilon or 1.0)
-        return float(sample[3 * len(sample) // 4] - sample[len(sample) // 4] or extent or abs(y[0]) or 1.0)
+        middle = origin(y)
+        return 2 * scale(y - middle, middle, self.fit.epsilon) or abs(middle) or 1.0

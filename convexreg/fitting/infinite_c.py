@@ -20,21 +20,28 @@ MAX_RAISES = 8
 WITNESSES = 1000  # rows that are searched for a proof that no tube holds them
 
 
-def fit_hard_margin(training: Training, objective: Objective, attempt: Callable[[Objective, Fit | None], Fit]) -> Fit:
+def fit_hard_margin(
+    training: Training, objective: Objective, attempt: Callable[[Training, Objective, Fit | None], Fit]
+) -> Fit:
     """The fit at the first C that is as good as infinite. Its objective names that C."""
     design, y, weight = training.design, training.data.y, training.data.weight
     _refuse_repeats(training, objective.loss.epsilon)
     diagonal = (
         squared_norms(design.centred[0][:, :-1], axis=1) if isinstance(design, FeatureDesign) else design.gram.diagonal
     )
-    C = GROWTH * (np.ptp(y) or 1.0) / (diagonal.mean() or 1.0) / weight.min()
+    C = GROWTH * (np.ptp(y) or 1.0) / (diagonal.mean() or 1.0)
+    even = replace(training, data=replace(training.data, weight=np.ones(len(y))))  # weights have no say
     for _ in range(MAX_RAISES):
-        result = attempt(replace(objective, C=float(C)), None)
+        result = attempt(even, replace(objective, C=float(C)), None)
         assert result.beta is not None and result.residual is not None
-        if (np.abs(result.beta) < C * weight).all():
+        if (np.abs(result.beta) < C).all():
             outside = max(np.abs(result.residual).max() - objective.loss.epsilon, 0.0) / (np.ptp(y) or 1.0)
             worst = max(result.certificate.primal_residual, float(outside))
-            return replace(result, certificate=replace(result.certificate, primal_residual=worst))
+            return replace(
+                result,
+                objective=replace(objective, C=float(C / weight.min())),
+                certificate=replace(result.certificate, primal_residual=worst),
+            )
         if isinstance(design, FeatureDesign) and design.gram is None:
             _refuse_conflict(design, y, objective.loss.epsilon, result.beta, result.residual)
         if not result.certificate.ok:

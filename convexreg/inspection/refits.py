@@ -14,7 +14,7 @@ from ..problem import Solution
 def is_plain_box(objective: Objective) -> bool:
     """Whether the dual is that of an SVR or of one penalised quantile, a box with one intercept."""
     one_kinked_loss = len(objective.losses) == 1 and not objective.loss.q
-    return one_kinked_loss and objective.nu is None and objective.l2 > 0
+    return one_kinked_loss and objective.nu is None and objective.l2 > 0 and np.inf > objective.C
 
 
 def suits_sweep(training: Training) -> bool:
@@ -56,7 +56,7 @@ def is_unique(fit: Fit, weight: Array, intercept: bool) -> bool:
 
 def rescaled(fit: Fit, objective: Objective) -> Fit:
     """A start for another C, in which the multipliers that were at their bounds still are."""
-    if fit.point is None or objective.loss.q:
+    if fit.point is None or objective.loss.q or np.isinf(objective.C):
         return fit
     ratio = (objective.C / objective.unit) / (fit.objective.C / fit.objective.unit)
     return replace(fit, point=Solution(ratio * fit.point.beta, fit.point.theta))

@@ -13,6 +13,7 @@ from ..arrays import EPS, TINY, Array, dense, squared_norms, typical
 from ..design import KernelDesign
 from ..formulations.formulation import Formulation
 from ..kernels import Precomputed
+from ..targets import origin
 from .comparing import VALUES, Comparer
 from .verification import Check, compare
 
@@ -44,7 +45,7 @@ class _Textbook:
             factor = judge.training.squares.factor
             self.centre, self.offset = (factor.origin + factor.offset)[:-1], (factor.origin + factor.offset)[-1]
         elif judge.training.intercept:
-            self.centre, self.offset = typical(dense(design.matrix)), float(typical(judge.y))
+            self.centre, self.offset = typical(dense(design.matrix)), origin(judge.y)
         if reduced:
             self.X, self.y, self.weight = judge.training.squares.equivalent_rows()
         else:

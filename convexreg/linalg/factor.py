@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from .. import targets
 from ..arrays import EPS, Array, Matrix, dense, scale_rows, tiles, typical
 from ..limits import require_memory
 from ..threads import blas_threads, map_threads
@@ -123,7 +124,7 @@ def origin_of(X: Matrix, y: Array) -> Array:
         middle = typical(X)
         if (np.abs(middle) > 4 * np.abs(X[:: max(1, len(X) // 31)] - middle).mean(axis=0)).any():
             origin = middle
-    return np.append(origin, typical(y))
+    return np.append(origin, targets.origin(y))
 
 
 def factor(rows: Rows) -> Factor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, squared_norms
+from ..targets import sample_of, scale
 from .exact import exact_dot, two_product
 from .factor import Factor, Rows
 
@@ -63,7 +64,17 @@ class Squares:
         total = sums[0] if self.intercept else 0.0
         return total, sums[1:-2] - total * self.factor.offset[:-1], sums[-1]
 
-    def scales(self, v: Array) -> tuple[Array, float, float]:
-        """The columns' norms, the size of the terms in the residuals, and the sum of squares of no fit."""
+    @property
+    def unfitted(self) -> float:
+        """The sum of squares of no fit, without what a few huge targets or weights add to it."""
+        total = float(self.factor.R[:, -1] @ self.factor.R[:, -1])
+        if self.rows is None:
+            return total
+        y, weight, offset = self.rows.y, self.rows.weight, self.rows.origin[-1]
+        typical_weight = 1.0 if weight is None else np.median(sample_of(weight))
+        return min(total, float(len(y) * typical_weight * (10 * scale(y - offset, offset)) ** 2) or total)
+
+    def scales(self, v: Array) -> tuple[Array, float]:
+        """The columns' norms, and the size of the terms in the residuals."""
         norms = np.sqrt(squared_norms(self.factor.R, axis=0))
-        return norms[1:-1], float(norms @ np.abs(np.append(v, 1.0))), float(norms[-1] ** 2)
+        return norms[1:-1], float(norms @ np.abs(np.append(v, 1.0)))

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import FAR_TARGET, Array
+from ..arrays import Array
 from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
 from ..problem import Problem, Solution
+from ..targets import FAR_TARGET
 from .conditioning import Conditioned, conditioned
 from .finish import PRECISION, finish, with_central_intercepts
 from .merging import Merged, merged

@@ -21,7 +21,7 @@ def refine(squares: Squares, inverse: Inverse, ridge: float, w: Array, tol: floa
     v = used * squares.with_intercept(w + inverse.times((target - M @ w) @ M - ridge * w))
     low, last, offset = np.zeros(len(v)), np.inf, squares.factor.offset[:-1]
     for remaining in range(MAX_REFINEMENTS, -1, -1):
-        slope, (norms, size, _) = Slope.at(squares, inverse, ridge, v, low), squares.scales(v)
+        slope, (norms, size) = Slope.at(squares, inverse, ridge, v, low), squares.scales(v)
         step = inverse.times(slope.gradient)
         step = used * np.append((slope.total / squares.factor.weight - offset @ step) * squares.intercept, step)
         moved = np.abs(step[1:]) @ norms + abs(slope.total) / squares.factor.weight**0.5

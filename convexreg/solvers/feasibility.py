@@ -15,19 +15,21 @@ from .choice import Solved, judged
 from .finish import PRECISION
 
 MAX_PROJECTIONS = 8
-HELD = 1e-13  # of its own terms: a constraint broken by less needs no projection
+CANCELLED = 1e-6  # the share of a constraint's terms that counts beside its constant: they may cancel to it
+HELD = 1e-12  # a constraint broken by less needs no projection
 
 
-def on_constraints(problem: Problem, solved: Solved, first_row: int, strict: Array, tol: float) -> Solved:
+def on_constraints(problem: Problem, solved: Solved, first_row: int, constants: Array, tol: float) -> Solved:
     """The point with each coefficient that rests on a bound, or on an L1 penalty's zero, exactly there.
 
-    The rows from ``first_row`` on are not data. The constraints among them that ``strict`` lists are judged by
-    their own terms.
+    The rows from ``first_row`` on are not data. The last ones have ``constants``, the size of the numbers that
+    the user wrote in each. Those that are not NaN are judged by their own terms.
     """
     if problem.gram is not None:
         return solved
     rows = first_row + (problem.q[first_row:] == 0).nonzero()[0]
-    A, y, hard, is_strict = dense(problem.A[rows]), problem.y[rows], problem.is_constraint[rows], np.isin(rows, strict)
+    A, y, hard = dense(problem.A[rows]), problem.y[rows], problem.is_constraint[rows]
+    constants = np.append(np.full(len(rows) - len(constants), np.nan), constants)
     equation = hard & np.isinf(problem.hi[rows])
     active = hard & (equation | (solved.point.beta[rows] != 0))
     single = np.count_nonzero(A, axis=1) == 1
@@ -36,7 +38,8 @@ def on_constraints(problem: Problem, solved: Solved, first_row: int, strict: Arr
     def breaches(theta: Array) -> Array:
         residual = y - A @ theta
         terms = np.abs(y) + np.abs(A) @ np.abs(theta) + EPS * problem.spread
-        return np.where(equation, np.abs(residual), np.maximum(-residual, 0.0)) * is_strict / terms
+        broken = np.where(equation, np.abs(residual), -residual) - SAFETY * EPS * terms
+        return np.nan_to_num(np.maximum(broken, 0.0) / (constants + CANCELLED * terms))
 
     def on_bounds(theta: Array, resting: Array) -> tuple[Array, Array]:
         order = np.argsort(active[resting], kind="stable")  # of two bounds this near, the binding one is written last

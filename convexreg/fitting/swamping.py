@@ -1,0 +1,39 @@
+"""Rows so much larger than the others that, in a column's norm, float64 loses the others altogether.
+
+Columns then look dependent though they are not, and every proof would be of a problem without those directions.
+"""
+
+import numpy as np
+
+from ..arrays import Array, typical
+from ..design import FeatureDesign
+from ..errors import ConvergenceError
+from ..linalg.factor import Rows, factor
+from ..linalg.inverse import invert
+from .records import Training
+
+SWAMPED = 1e9  # a column's root mean square over its typical entry, from which the rank is in doubt
+MARGIN = 100  # times the rounding of a column: a direction this weak counts as lost
+
+
+def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
+    """Raise if the columns, of these root mean square ``sizes``, have a higher rank once all rows are of one size."""
+    design, data = training.design, training.data
+    if not isinstance(design, FeatureDesign) or not isinstance(X := design.matrix, np.ndarray) or not len(X):
+        return
+    usual = typical(np.abs(X[:: max(1, len(X) // 31)]))
+    if not np.count_nonzero((sizes > SWAMPED * usual) & (usual > 0)):
+        return
+    X = X / np.where(usual > 0, usual, np.abs(X).max(axis=0).clip(min=1e-300))
+    length, weight = np.maximum(np.abs(X).max(axis=1), 1.0), data.weight if weighted else np.ones(len(X))
+
+    def rank(weight: Array) -> int:
+        M = factor(Rows(X, np.zeros(len(X)), weight, np.zeros(X.shape[1] + 1))).R[:, 1 - training.intercept : -1]
+        return invert(M, np.zeros(M.shape[1]), MARGIN * np.linalg.norm(M, axis=0)).rank
+
+    if rank(weight) < rank(1 / length**2):
+        row = data.index[int(np.argmax(length * np.sqrt(weight)))]
+        raise ConvergenceError(
+            f"Row {row!r} is so much larger than the others, in X or in its weight, that float64 cannot resolve "
+            "them beside it. If it holds a fill value, drop it or impute it."
+        )
