@@ -263,7 +263,7 @@ class Problem:
 
         It is their root mean square for a squared loss, and a robust scale for a loss that outliers do not move.
         """
-        if self.has_squares and (squared := np.isinf(self.hi - self.lo) & (self.q > 0)).any():
+        if self.has_squares and (squared := np.isinf(self.hi - self.lo) & (self.q > 0) & (self.epsilon == 0)).any():
             share = self.q[squared].min() / self.q[squared]
             if size := float(share @ self.y[squared] ** 2 / share.sum()) ** 0.5:
                 return size

@@ -246,3 +246,66 @@ def test_wide_data_under_a_memory_cap_are_refused_by_name():
             with pytest.raises(cr.TooLargeError, match="coefficients"):
                 model.fit(X, X[:, 0])
     """)
+
+
+@pytest.mark.parametrize(
+    ("n", "filled", "level"),
+    [
+        (310, slice(None, None, 10), 0.5),
+        (744, slice(None, None, 24), 0.5),
+        (500, slice(225), 0.25),
+        (100, slice(55), 0.1),
+    ],
+)
+@pytest.mark.parametrize("unit", [1, 1e-9])
+@pytest.mark.parametrize("floor", [-np.inf, 2], ids=["varied", "tied"])
+def test_many_fill_values_set_neither_the_origin_nor_the_scale(n, filled, level, unit, floor):
+    inputs, target = sample(n)
+    near, far = np.maximum(target, floor), unit * np.maximum(target, floor)
+    near[filled], far[filled] = 1e3, 1e20
+    model = cr.Quantile(level).fit(inputs, far)
+    value = oracles.pinball(near - model.predict(inputs) / unit, level).sum()
+    assert value == pytest.approx(oracles.by_hand(model, inputs, near), abs=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e6, 1e9, 1e12])
+@each([cr.LeastSquares(), cr.Quantile(), cr.SVR(kernel="linear")])
+def test_a_small_conflict_beside_large_targets(model, unit):
+    with pytest.raises(cr.InfeasibleError):
+        fitted(model, X, unit * y, constraints=lambda v: {"a": v.predict(X[:1]) >= 2, "b": v.predict(X[:1]) <= 1})
+
+
+@pytest.mark.parametrize("size", [1e8, 1e12, 1e16, 1e20, 1e37])
+@pytest.mark.parametrize("where", ["weight", "X", "y"])
+@each([cr.LeastSquares(constraints=Bounds(-99)), cr.Ridge(1e-9), cr.Lasso(1e-9), cr.Quantile()])
+def test_one_huge_row_gives_the_right_fit_or_none(model, where, size):
+    """Past a point, how huge it is changes nothing for the other rows."""
+
+    def others(size):
+        inputs, target, weight = X.copy(), y.copy(), np.ones(len(y))
+        if where == "y":
+            inputs = np.c_[X, size * (np.arange(len(y)) == 0)]
+        {"weight": weight, "X": inputs, "y": target}[where][0] = size
+        scaled = {"alpha": 1e-9 / weight.sum()} if isinstance(model, cr.Lasso) else {}
+        return fitted(model, inputs, target, weight, **scaled).predict(inputs[1:])
+
+    expected = others(1e7)
+    with suppress(cr.ConvergenceError if size > 1e8 else ()):
+        assert_allclose(others(size), expected, atol=1e-3)
+
+
+def test_a_constraint_that_keeps_two_curves_far_from_the_data():
+    random = np.random.RandomState(6)
+    x, target = 2000 + 20 * random.uniform(size=(50, 1)), 1e6 + random.normal(size=50)
+    model = cr.Quantile([0.2, 0.8], constraints=lambda v: {"origin": v.intercept == 0}).fit(x, target)
+    free = cr.Quantile([0.2, 0.8], fit_intercept=False).fit(x, target)
+    assert_allclose(model.coef_, free.coef_, rtol=1e-9)
+
+
+@each([cr.SVR(), cr.Quantile(), cr.Huber(0.5)])
+def test_verify_sees_past_outliers(model):
+    target = np.r_[1e20, -1e25, y[2:]]
+    model = fitted(model, X, target)
+    assert model.verify().ok
+    model._rows.data.y[2:] += 0.02 * np.sin(np.arange(len(y) - 2))
+    assert not model.verify().table.filter(like="against primal", axis=0)["ok"].all()

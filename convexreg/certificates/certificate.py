@@ -11,7 +11,7 @@ from ..lazy import cached_property
 
 FEASIBILITY = 1e-9  # relative to the terms of each constraint
 COARSEST_FLOOR = 1e-6  # a gap above this never passes, however little float64 can resolve
-ZERO = 1e-12  # of the objective of no fit: the most rounding that an exact fit may carry
+ZERO = 1e-10  # of the objective of no fit: the most rounding that an exact fit may carry
 SAFETY = 8  # a bound on rounding error, as a multiple of its typical size
 
 

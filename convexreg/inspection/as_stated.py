@@ -1,7 +1,6 @@
 """Checks of ``predict`` and the coefficients against what the user stated, with no solver's arrays in between."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -42,24 +41,15 @@ def _kernel(judge: Comparer, predictor: KernelPredictor) -> Check:
 
 
 def _objective(judge: Comparer) -> Check:
-    fit, objective, predictor = judge.fit, judge.fit.objective, judge.fit.predictor
-    residual = judge.y[:, None] - judge.predictions.reshape(len(judge.y), -1)
-    losses = [replace(loss, epsilon=fit.epsilon) for loss in objective.losses]
-
-    def total(residual: Array) -> float:
-        return float(objective.C * judge.weight @ sum(loss(r) for loss, r in zip(losses, residual.T, strict=True)))
-
-    value = total(residual) + objective.C * (objective.nu or 0.0) * judge.weight.sum() * fit.epsilon
-    if fit.w is None:  # ‖w‖² = Σβᵢ(f(xᵢ) − b)
-        weights = kernel_weights(fit)
-        value += objective.l2 / 2 * np.sum(weights * (judge.predictions - fit.b))
-        noise, slope = judge.rounding, objective.l2 * np.abs(weights).sum()
+    fit, noise, slope = judge.fit, judge.rounding, 0.0
+    if fit.w is None:
+        slope = fit.objective.l2 * np.abs(kernel_weights(fit)).sum()
     else:
-        value += objective.l2 / 2 * np.sum(fit.w**2) + objective.l1 * np.abs(fit.w).sum()
-        noise, slope = judge.rounding + 100 * EPS * np.max(abs(judge.views.explicit[0].matrix) @ np.abs(fit.w)), 0.0
-    if isinstance(predictor, KernelPredictor) and fit.w is not None:
-        noise += np.abs(judge.predictions - (judge.views.explicit[0].matrix @ fit.w + fit.b)).max()
-    rounding = total(residual + np.copysign(noise, residual)) - total(residual) + slope * noise
+        features = judge.views.explicit[0].matrix
+        noise += 100 * EPS * np.max(abs(features) @ np.abs(fit.w))
+        if isinstance(fit.predictor, KernelPredictor):
+            noise += np.abs(judge.predictions - (features @ fit.w + fit.b)).max()
+    value, rounding = judge.objective(), judge.loss(further=noise) - judge.loss() + slope * noise
     return judge.objectives("objective: predict() against certificate", value, judge.value, rounding)
 
 

@@ -1,10 +1,13 @@
 """The scales and tolerances on which ``verify()`` compares a fit with a fresh solution."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import EPS
+from ..certificates.fenchel import OUTLIER
+from ..fitting.named import kernel_weights
 from ..formulations.formulation import Formulation
 from ..solvers.explicit import solve_checked
 from ..solvers.run import Run
@@ -26,7 +29,9 @@ class Comparer:
         self.y, self.weight = self.training.data.y, self.training.data.weight
         self.predictions = self.fit.predictor(self.training.data.X)
         self.spread = views.fitted.spread
-        self.rounding = 100 * EPS * (np.abs(self.y).max() + np.abs(self.fit.b).max())  # of a prediction
+        self.rounding = (
+            100 * EPS * (np.abs(self.predictions).max() + self.spread + np.abs(self.fit.b).max())
+        )  # of a prediction
         self.solvers: set[str] = set()
         self.notes: list[str] = []
         self.doubt = 0.0  # how far the fresh objectives may be from the optimum
@@ -37,6 +42,31 @@ class Comparer:
         nothing_left = abs(self.value) < 1e-9 * unfitted and not (objective.l2 and self.value > 1e-15 * unfitted)
         self.size = 1e-3 * unfitted if nothing_left else abs(self.value)
         self.slack = OBJECTIVE + certificate.gap * certificate.ok + min(certificate.floor, 1e-5)
+
+    def loss(self, further: float = 0.0) -> float:
+        """The objective's part for the rows, at the predictions or ``further`` from the targets than they are."""
+        objective, residual = self.fit.objective, self.y - self.predictions.reshape(len(self.y), -1).T
+        pairs = zip(objective.losses, residual + np.copysign(further, residual), strict=True)
+        return float(objective.C * self.weight @ sum(replace(loss, epsilon=self.fit.epsilon)(r) for loss, r in pairs))
+
+    def objective(self) -> float:
+        """The objective of the function that ``predict`` uses."""
+        fit, objective = self.fit, self.fit.objective
+        value = self.loss() + objective.C * (objective.nu or 0.0) * self.weight.sum() * fit.epsilon
+        if fit.w is None:  # ‖w‖² = Σβᵢ(f(xᵢ) − b)
+            return float(value + objective.l2 / 2 * np.sum(kernel_weights(fit) * (self.predictions - fit.b)))
+        return float(value + objective.l2 / 2 * np.sum(fit.w**2) + objective.l1 * np.abs(fit.w).sum())
+
+    def pull_in_outliers(self) -> None:
+        """Move far targets to where their loss is still linear. The optimum stays, and they hide no difference."""
+        loss, curves = self.fit.objective.loss, self.predictions.reshape(len(self.y), -1)
+        if loss.is_squared:
+            return
+        reach = self.spread + np.ptp(curves) + self.fit.epsilon + loss.q * loss.hi
+        nearer = np.clip(self.y, curves.min(axis=1) - reach, curves.max(axis=1) + reach)
+        if (far := np.abs(nearer - self.y) > OUTLIER * reach).any():
+            self.y = np.where(far, nearer, self.y)
+            self.value = self.size = self.objective()
 
     def solved(self, formulation: Formulation, name: str) -> bool:
         """Solve afresh. An answer that fails its own check says nothing about the fit, so it is set aside."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, squared_norms
+from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
@@ -36,6 +36,7 @@ def verify(views: Views, published: Check) -> Verification:
     small |= fit.w is not None and n <= MAX_ROWS and n * width <= MAX_ENTRIES
 
     checks = [published, *_recomputed(judge)]
+    judge.pull_in_outliers()
     squared = np.isinf(fit.objective.loss.hi) and fit.w is not None and views.dual_of is not None
     if small or fit.through_cvxpy and not squared:
         checks += textbook_checks(judge, reduced=False)
@@ -69,7 +70,8 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
         judge.rounding += 100 * problem.rounding(point)
         if fit.factor is None:
             certified = by_curve(problem.residual(point), len(judge.y), fit.objective)
-            yield judge.values("predict() against the certified residuals", residual, certified, 1e-6)
+            difference = np.abs(residual - certified) - 4 * EPS * np.abs(certified)  # an outlier's own rounding
+            yield judge.values("predict() against the certified residuals", np.maximum(difference, 0.0), 0.0, 1e-6)
     if not fit.through_cvxpy:
         certificate = with_kernel_remainder(replace(fit, certificate=certificate), judge.training).certificate
     yield from as_stated(judge)

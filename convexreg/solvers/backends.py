@@ -1,8 +1,7 @@
 """The calls to CVXPY's compiler, OSQP and Clarabel. No other module makes them, and none of them is trusted."""
 
-import io
-import os
 import signal
+import sys
 import threading
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -18,19 +17,23 @@ from scipy import sparse
 from ..arrays import Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
 from ..formulations import formulation
+from ..threads import held_at_fork
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
-_ONE_OSQP = threading.Lock()
+_ONE_OSQP = held_at_fork(threading.Lock())
 
 
-def _release_in_child() -> None:
-    """The thread that held the lock at a fork does not exist in the child."""
-    global _ONE_OSQP
-    _ONE_OSQP = threading.Lock()
+class _Muted:
+    """Standard output without what the present thread writes. Other threads' output passes."""
 
+    def __init__(self) -> None:
+        self.stream, self.thread = sys.stdout, threading.get_ident()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_release_in_child)
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.thread else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,9 @@ class Compiled:
             raise ValueError(f"CVXPY cannot state this problem as a continuous cone program: {error}") from None
         self.problem = problem
         dims, A, b, q = data["dims"], data["A"], data["b"], data["q" if quadratic else "c"]
-        if quadratic:
-            A, b = sparse.vstack([A, data["F"]], format="csc"), np.concatenate([b, data["G"]])
+        if quadratic and len(data["G"]):
+            A = sparse.vstack([A, data["F"]], format="csc") if len(b) else data["F"]
+            b = np.concatenate([b, data["G"]])
         P = data["P"] if "P" in data else sparse.csc_array((len(q), len(q)))
         n_linear = dims.zero + dims.nonneg
         self.real = b != np.inf  # an upper bound of +∞ is no constraint
@@ -133,12 +137,12 @@ def _turn(cones: tuple[Cone, ...], n_rows: int, head: float, tail: float) -> Mat
 def call_osqp(program: ConeProgram, accuracy: float, iterations: int) -> Iterate | None:
     """OSQP's last point, if it has one. Its own polishing is off: that prints, and fails without a word."""
     lower = np.where(np.arange(len(program.b)) < program.n_equal, program.b, -np.inf)
-    matrices = _old_style(sparse.triu(program.P)), program.q, _old_style(program.A), lower, program.b
+    matrices = _old_style(program.P, upper=True), program.q, _old_style(program.A), lower, program.b
     accuracies = {"eps_abs": accuracy, "eps_rel": accuracy, "eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12}
     with _ONE_OSQP:
         solver = osqp.OSQP(algebra="builtin")
         try:
-            with redirect_stdout(io.StringIO()):  # it prints why it refuses bounds past 1e30, or a factorisation
+            with redirect_stdout(_Muted()):  # it prints why it refuses bounds past 1e30, or a factorisation
                 solver.setup(*matrices, **accuracies, max_iter=max(iterations, 1), polishing=False, verbose=False)
         except osqp.OSQPException:
             return None
@@ -167,7 +171,7 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
     cones = [clarabel.ZeroConeT(program.n_equal), clarabel.NonnegativeConeT(program.n_linear - program.n_equal)]
     placed = [pair for cone in program.curved for pair in zip(cone.rows[:, 0], _for_clarabel(cone), strict=True)]
     cones += [cone for _, cone in sorted(placed, key=lambda pair: pair[0])]
-    P = _old_style(sparse.triu(program.P))
+    P = _old_style(program.P, upper=True)
     try:
         result = clarabel.DefaultSolver(P, program.q, _old_style(A), b, cones, settings).solve()
     except BaseException as error:  # a Rust panic is no Exception, and its class cannot be imported
@@ -196,9 +200,12 @@ def _if_finite(point: Iterate) -> Iterate | None:
     return point if np.isfinite(point.x).all() and np.isfinite(point.z).all() else None
 
 
-def _old_style(matrix: Any) -> Any:
-    """The sparse class and index type that OSQP and Clarabel expect."""
-    matrix = sparse.csc_matrix(matrix)
+def _old_style(matrix: Matrix, upper: bool = False) -> Any:
+    """The matrix or its ``upper`` triangle, in the sparse class and index type that OSQP and Clarabel expect."""
+    matrix = matrix.tocsc()
     matrix.sort_indices()
-    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return matrix
+    values, rows, starts = matrix.data, matrix.indices, matrix.indptr
+    if upper:
+        kept = rows <= np.repeat(np.arange(matrix.shape[1]), np.diff(starts))
+        values, rows, starts = values[kept], rows[kept], np.append(0, np.cumsum(kept))[starts]
+    return sparse.csc_matrix((values, rows.astype(np.int32), starts.astype(np.int32)), shape=matrix.shape)

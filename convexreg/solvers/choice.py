@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .structured import structured_starts
 
 WARM_COLUMNS, WARM_ROWS = 60, 20_000  # beyond these, the finish pivots too often or too slowly
 WARM_ROUNDS = 8  # of the finish from a warm start, before it is taken to be too far away
+MISLEADING = 10  # times the scale that the answer has
 MAX_RESTRICTIONS = 12  # rounds of adding the constraints that an answer breaks
 
 Start = Callable[[Problem, Run], Iterator[Solution]]  # OSQP's points for a problem, each better than the last
@@ -39,8 +41,8 @@ class Solved:
 
 def solve(problem: Problem, run: Run, osqp: Start | None = None, warm: Solution | None = None) -> Solved:
     """The optimum, from OSQP's start if there is one. Each form of the problem only finds a point for it."""
-    attempts = []
-    for form in _with_nearer_targets(problem):
+    attempts: list[Solved] = []
+    for form in chain(_with_nearer_targets(problem), _rescaled(problem, attempts)):
         solved = _from_each_start(form, run, osqp, warm)
         if form.has_constraints and form.gram is None and not solved.certificate.ok and not run.exhausted:
             solved = _on_binding_constraints(form, solved, run)
@@ -73,6 +75,24 @@ def _with_nearer_targets(problem: Problem) -> Iterator[Problem]:
     if spread:
         yield replace(problem, least_spread=spread)
     yield problem
+
+
+def _rescaled(problem: Problem, failures: list[Solved]) -> Iterator[Problem]:
+    """The problem on the scales of its answer, where those of its data have misled the solvers.
+
+    A huge weight makes a box far wider than its multiplier needs, and a constraint can make every residual far
+    larger than the targets' spread.
+    """
+    width = problem.hi - problem.lo
+    if not (boxed := np.isfinite(width) & (width > 0)).any():
+        return
+    widest = MISLEADING * len(width) * np.median(width[boxed])
+    if (wide := boxed & (width > widest)).any() and not problem.cost.any():
+        share = np.where(wide, widest / width, 1.0)
+        yield replace(problem, lo=share * problem.lo, hi=share * problem.hi)
+    residual = min(failures, key=_badness).residual
+    if residual is not None and (size := float(np.median(np.abs(residual[boxed])))) > MISLEADING * problem.spread:
+        yield replace(problem, least_spread=size)
 
 
 def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solution | None) -> Solved:

@@ -13,6 +13,7 @@ from .run import Run
 
 # OSQP's accuracy and iterations. The finish needs little, so the second attempt is rarely made.
 ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
+PATIENCE = 2_000  # iterations after which the structured route, if it is allowed, is far quicker
 
 ByName = dict[str, Array]
 Units = dict[str, Array | float]
@@ -55,6 +56,7 @@ def osqp_answers(
     scaled = replace(program, P=P, q=q / objective, A=A, b=b / rows)
 
     for accuracy, iterations in ATTEMPTS:
+        iterations = iterations if run.solver == "osqp" else min(iterations, PATIENCE)
         if (point := call_osqp(scaled, accuracy, run.allowance(iterations))) is not None:
             run.n_iter += point.iterations
             x, z = x_origin + point.x * columns, z_origin + point.z * objective / rows
