@@ -1,5 +1,6 @@
 """The calls to CVXPY's compiler, OSQP and Clarabel. No other module makes them, and none of them is trusted."""
 
+import os
 import signal
 import sys
 import threading
@@ -17,10 +18,19 @@ from scipy import sparse
 from ..arrays import Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
 from ..formulations import formulation
-from ..threads import held_at_fork
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
-_ONE_OSQP = held_at_fork(threading.Lock())
+_ONE_OSQP = threading.Lock()
+
+
+def _release_in_child() -> None:
+    """A fork does not wait for a solve, which may take minutes. The thread that holds the lock is not in the child."""
+    global _ONE_OSQP
+    _ONE_OSQP = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
 
 
 class _Muted:
