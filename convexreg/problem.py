@@ -126,21 +126,31 @@ class Problem:
             self.column_offset,
             self.target_offset,
         )
-        vars(other).update({name: getattr(self, name) for name in FREE_OF_BOX})
+        vars(other).update(self._free_of_box)
         return other
+
+    @cached_property
+    def _free_of_box(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FREE_OF_BOX}
 
     def remember(self, beta: Array, product: Array, rough: Array | None = None) -> None:
         """Take Kβ as known, for ``kernel_part`` to update. The rows marked ``rough`` have the precision of float32."""
         self._last_product[:] = beta.copy(), product, rough
 
-    def estimate(self, beta: Array) -> None:
-        """Update ``kernel_part`` in float32, if that is quicker. ``sharpen`` mends the rows that matter."""
+    def estimate(self, beta: Array, rows: Array, known: Array) -> None:
+        """Update ``kernel_part`` in float32, if that is quicker. On ``rows`` it is ``known`` to that precision.
+
+        ``sharpen`` then mends the rows that matter.
+        """
         if self.gram is None or not self.gram.on_demand or len(beta) <= FEW_ROWS:
             return
         before, product, _ = self._last_product or (0.0, 0.0, None)
-        changed = (beta != before).nonzero()[0]
-        if 4 * len(changed) > np.count_nonzero(beta):
-            product = product + self.gram.product(changed, (beta - before)[changed], rough=True)
+        if np.abs(beta - before).sum() > 0.1 * np.abs(beta).sum():  # or else few rows changed, and exactly is as quick
+            changed, unknown = (beta != before).nonzero()[0], np.ones(len(beta), bool)
+            unknown[rows] = False
+            product, others = product + np.zeros(len(beta)), unknown.nonzero()[0]
+            product[others] += self.gram.product(changed, (beta - before)[changed], others, rough=True)
+            product[rows] = known
             self.remember(beta, product, np.ones(len(beta), bool))
 
     def sharpen(self, point: Solution, room: Callable[[], Array]) -> bool:
@@ -220,8 +230,12 @@ class Problem:
         Below it the multiplier should fall, and above it rise. A free multiplier's interval is one point.
         """
         epsilon = self.epsilon[rows]
-        lower = np.copysign(epsilon, beta - TINY) - WALL.take(beta <= self.lo[rows])
-        upper = np.copysign(epsilon, beta + TINY) + WALL.take(beta >= self.hi[rows])
+        lower, upper = np.copysign(epsilon, beta - TINY), np.copysign(epsilon, beta + TINY)
+        if len(beta) <= FEW_ROWS:
+            lower[beta <= self.lo[rows]], upper[beta >= self.hi[rows]] = -np.inf, np.inf
+        else:
+            lower -= WALL.take(beta <= self.lo[rows])
+            upper += WALL.take(beta >= self.hi[rows])
         if self.has_squares:
             slope = self.q[rows] * beta
             return lower + slope, upper + slope

@@ -39,18 +39,20 @@ def _cluster_end(sizes: Array) -> int:
 def origin(y: Array) -> float:
     """A middle one of the smaller targets. Subtracting a fill value would wipe out all the others."""
     sample = np.sort(sample_of(y))
-    middle = sample[len(sample) // 2]
-    if np.count_nonzero(small := np.abs(sample) < abs(middle) / FAR_TARGET) > LEAST_SHARE * len(sample):
-        lower = sample[small]
-        if lower[0] < lower[-1] or sample[~small][0] == sample[~small][-1]:  # else the small ones are the fills
-            return origin(lower)
-    return float(middle)
+    middle = float(sample[len(sample) // 2])
+    first, last = sample.searchsorted((-abs(middle) / FAR_TARGET, abs(middle) / FAR_TARGET))
+    if last - first > LEAST_SHARE * len(sample):
+        small, large = sample[first:last], np.append(sample[:first], sample[last:])
+        if small[0] < small[-1] or large[0] == large[-1]:  # or else the small ones are the fills
+            return origin(small)
+    return middle
 
 
 def scale(deviations: Array, offset: float, tube: float = 0.0) -> float:
     """The median size of the smallest cluster of deviations from the origin ``offset``, or 0 if there are none."""
     sizes = np.abs(sample_of(deviations))
-    varied = np.sort(sizes[sizes > 4 * EPS * abs(offset)])
+    sizes.sort()
+    varied = sizes[sizes.searchsorted(4 * EPS * abs(offset), "right") :]
     tied = len(varied) < 0.75 * len(sizes)
     if not len(varied):
         varied = np.sort(np.abs(deviations[deviations != 0]))

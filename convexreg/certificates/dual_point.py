@@ -6,7 +6,7 @@ with Aᵀδ = h, and the certificate pays for that move. docs/solvers.md has the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from .certificate import COARSEST_FLOOR, SAFETY
 MAX_PINNINGS = 8  # times that multipliers which the move would take out of their range are pinned instead
 
 
-@dataclass(frozen=True)
-class DualPoint:
+class DualPoint(NamedTuple):
     """Multipliers ``beta`` within their box, and what the move to them adds to the gap.
 
     ``cost`` is absolute. ``widening`` is the share by which the boxes of the other rows would have to grow to take
@@ -40,7 +39,7 @@ def dual_points(
 ) -> Iterator[DualPoint]:
     """Ways to take out the imbalance, the cheapest to compute first. Each gives a valid bound."""
     if problem.groups or problem.ridge.all():
-        if point := _by_one_row_each(problem, beta, imbalance, residual, edges):
+        if (point := _by_one_row_each(problem, beta, imbalance, residual, edges)) is not None:
             yield point
         if not len(imbalance):
             return

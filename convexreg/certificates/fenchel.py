@@ -25,15 +25,11 @@ def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
     return _certify(problem, point, *problem.from_data(point), tol)
 
 
-def certify_each(
-    problems: Sequence[Problem], points: Sequence[Solution], tol: float
-) -> Iterator[tuple[Certificate, Array]]:
+def certify_each(pairs: Sequence[tuple[Problem, Solution]], tol: float) -> Iterator[tuple[Certificate, Array]]:
     """The certificate and the residuals of each point, for problems that share a kernel, in one pass over it."""
-    gram = problems[0].gram
-    assert gram is not None and all(problem.gram is gram for problem in problems)
-    for problem, point, product in zip(
-        problems, points, gram.times_each(np.array([p.beta for p in points])), strict=True
-    ):
+    gram = pairs[0][0].gram
+    assert gram is not None and all(problem.gram is gram for problem, _ in pairs)
+    for (problem, point), product in zip(pairs, gram.times_each(np.array([p.beta for _, p in pairs])), strict=True):
         residual = problem.y - problem.A.dot(point.theta) - product
         yield _certify(problem, point, residual, product, tol), residual
 
@@ -52,10 +48,12 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
     loss = slope * residual - of_slope
     penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(kernel_part) if problem.gram else 0.0))
     regular = penalty + problem.cost.dot(theta)
-    primal, rounding = regular + loss.sum(), problem.rounding(point)
+    primal, rounding = float(regular + loss.sum()), problem.rounding(point)
     if not isfinite(primal + rounding):
         return from_gap(np.nan, np.inf, 0.0, tol)
-    size = abs(regular + np.minimum(loss, OUTLIER * rounding / EPS * np.abs(slope)).sum())
+    size = abs(primal)
+    if residual.dot(residual) > (far := OUTLIER * rounding / EPS) ** 2:
+        size = abs(regular + np.minimum(loss, far * np.abs(slope)).sum())
 
     inside, outside = point, 0.0
     if np.count_nonzero((clipped := np.minimum(np.maximum(beta, lo), hi)) != beta):
@@ -68,9 +66,10 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
 
     best = DualPoint(clipped, np.inf, 0.0)
     for dual in dual_points(problem, clipped, imbalance, residual, edges):
-        best = min(best, dual, key=excess)
-        if excess(best) <= max(tol / 100 * size, floor / SAFETY):
+        if excess(dual) <= max(tol / 100 * size, floor / SAFETY):
+            best = dual
             break
+        best = min(best, dual, key=excess)
     # Written with differences, a row whose multiplier is its slope adds exactly zero, however far out it is.
     mismatch = np.abs((slope - best.beta) * residual + (conjugate(best.beta, epsilon, q) - of_slope))
     complementarity = float(mismatch.sum())

@@ -88,6 +88,7 @@ def solve_with_cuts(
         solver=route,
         n_iter=run.n_iter,
         point=solved.point,
+        spread=None if frame.objective.loss.is_squared else base.spread,
         problem=None if problem is base and frame.n_rows else problem,
         crossings=frame.crossings,
         through_cvxpy=problem is None,

@@ -80,6 +80,8 @@ class Fitted:
     @cached_property
     def spread(self) -> float:
         """The size of the targets' deviations, little moved by outliers."""
+        if self.fit.spread is not None:
+            return 2 * self.fit.spread
         y = self.data.y if self.data.kept is None else self.data.y[self.data.kept]
         middle = origin(y)
         return 2 * scale(y - middle, middle, self.fit.epsilon) or abs(middle) or 1.0

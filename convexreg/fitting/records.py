@@ -119,6 +119,7 @@ class Fit:
     intercept: Any = 0.0
     kernel: Kernel | None = None  # if the rows entered through its matrix
     epsilon: float = 0.0
+    spread: float | None = None  # of the targets, if the solver has measured it
     beta: Array | None = None
     residual: Array | None = None
     point: Solution | None = None  # the solvers' own, for a warm start

@@ -28,7 +28,7 @@ from ..solvers.structured import structured_starts
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
 NEAR_ROWS = 220  # solved first, besides the free ones
-EXACT_GAP = 1e-12  # a start this good has every row on its right side
+EXACT_GAP = 2e-11  # a start this good has every row on its right side
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
 
@@ -68,10 +68,15 @@ class Sweep:
         return replace(self.design, compiled=False).predictor(beta, intercepts)
 
     def certified(self, problems: Sequence[Problem], points: Sequence[Solution]) -> Iterator[Solved | None]:
-        """The points that are exact, and otherwise the solver's answer from there, if that is certified."""
+        """The points that are exact, and otherwise the solver's answer from there, if that is certified.
+
+        A point that comes again is held back by neither problem's bounds, so one proof serves both.
+        """
+        first = {id(point): (problem, point) for problem, point in zip(problems[::-1], points[::-1], strict=True)}
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            verdicts = list(certify_each(problems, points, self.run.tol))
-        for problem, point, (certificate, residual) in zip(problems, points, verdicts, strict=True):
+            verdicts = dict(zip(first, certify_each(list(first.values()), self.run.tol), strict=True))
+        for problem, point in zip(problems, points, strict=True):
+            certificate, residual = verdicts[id(point)]
             solved = Solved(point, certificate, "structured", residual)
             if not (certificate.ok and certificate.gap <= EXACT_GAP):
                 problem.remember(point.beta, problem.y - point.theta[0] - residual)
@@ -88,7 +93,11 @@ class Sweep:
             if known.epsilon == loss.epsilon and max(known.lo, lo) < known.least and known.most < min(known.hi, hi):
                 return problem, known.point
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            point, product = first_point(problem, replace(self.run), self._start(problem, lo, hi, loss.epsilon))
+            point, product = first_point(
+                problem,
+                Run("structured", self.run.tol, shrinking=self.run.shrinking),
+                self._start(problem, lo, hi, loss.epsilon),
+            )
         beta, y = point.beta, problem.y
         unit = beta / self.weight * (1 + ROUNDING)
         sums = float(beta.dot(product)), float(beta.dot(y)), float(np.abs(beta).sum())

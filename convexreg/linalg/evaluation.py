@@ -169,13 +169,15 @@ def rbf_symmetric_sum(points: Array, rate: float, weights: Array) -> Array:
     """The same for points that are their own centres, at half the cost."""
     from . import loops
 
+    skip = -len(points) % loops.TILE  # the short tile comes first, where it meets the fewest centres
+    points, weights = np.vstack([np.zeros((skip, points.shape[1])), points]), np.append(np.zeros(skip), weights)
     n, flops = len(points), len(points) ** 2 * points.itemsize * (points.shape[1] + 6) / 2
     n_pieces = 1 if flops < WORTH_THREADS else min(SYMMETRIC_PIECES, 2 + n**2 // 4_000_000)
     cuts = np.unique(np.minimum(np.ceil(n * np.linspace(0, 1, n_pieces + 1) ** 0.5 / loops.TILE) * loops.TILE, n))
 
     def part(span: tuple[int, int]) -> Array:
         out = np.zeros(n)
-        loops.rbf_symmetric_sum(points, rate, weights, *span, out)
+        loops.rbf_symmetric_sum(points, rate, weights, skip, *span, out)
         return out
 
-    return np.sum(map_threads(part, list(pairwise(cuts.astype(int).tolist())), flops), axis=0)
+    return np.sum(map_threads(part, list(pairwise(cuts.astype(int).tolist())), flops), axis=0)[skip:]

@@ -18,7 +18,8 @@ from .evaluation import (
 )
 
 WORTH_SHARING = 0.03  # the share of the rows that must be repeats
-SYMMETRIC_FROM = 400  # nonzero weights, from which using each kernel value twice saves time
+FEW_POINTS = 200  # fewer than fill one tile of the compiled loops
+SYMMETRIC_FROM = 257  # nonzero weights, from which using each kernel value twice saves time
 
 
 class Gram:
@@ -91,7 +92,7 @@ class StoredGram(Gram):
     def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
         n = len(self.values)
         if rough:
-            total = _sum_rows(self.values, columns, weights)
+            total = sum_rows(self.values, columns, weights)
         elif 4 * len(columns) < n:
             total = weights @ self.values[columns]
         else:
@@ -153,7 +154,7 @@ class ComputedGram(Gram):
             return self.exact.take(rows, columns).times(weights)
         self._admit(columns)
         held = self.slot[columns] >= 0
-        total = _sum_rows(self.cache, self.slot[columns[held]], weights[held])
+        total = sum_rows(self.cache, self.slot[columns[held]], weights[held])
         total = total if rows is None else total[rows]
         if held.all():
             return total
@@ -176,13 +177,14 @@ class ComputedGram(Gram):
             self.slot[new], self.last_use[stale] = stale, self.clock
 
 
-def _sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
-    from .loops import sum_rows
+def sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
+    """weights @ matrix[rows], without a copy of those rows."""
+    from . import loops
 
     work, half = 60 * len(rows) * matrix.shape[1], len(rows) // 2
     if work < WORTH_THREADS:
-        return sum_rows(matrix, rows, weights)
-    parts = map_threads(lambda s: sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work)
+        return loops.sum_rows(matrix, rows, weights)
+    parts = map_threads(lambda s: loops.sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work)
     return parts[0] + parts[1]
 
 
@@ -209,6 +211,8 @@ class NarrowRBFGram(Gram):
         return out
 
     def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+        if rows is not None and not rough and len(rows) < min(FEW_POINTS, len(columns)):
+            return self.block(rows, columns) @ weights  # the loops run along the points, and want many of them
         X, rate = self.single if rough else self.exact
         points = X if rows is None else X.take(rows, axis=0)
         size = (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0  # keeps the weights in float32's range

@@ -109,17 +109,17 @@ def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array, out: Array
 
 
 @compiled
-def rbf_symmetric_sum(points: Array, rate: Any, weights: Array, start: int, stop: int, out: Array) -> None:
+def rbf_symmetric_sum(points: Array, rate: Any, weights: Array, skip: int, start: int, stop: int, out: Array) -> None:
     """Add the part of K @ weights that the rows start:stop have with themselves and the rows before them.
 
-    Each value below the diagonal serves twice. ``start`` is a multiple of TILE.
+    Each value below the diagonal serves twice. The rows are whole tiles, after ``skip`` rows of padding.
     """
     tile, work = _lines(points.shape[1], out), _lines(3, out)  # lines of distances, of sums and of weights
     for first in range(start, stop, TILE):
-        count = _load_tile(points, first, tile)
+        _load_tile(points, first, tile)
         for i in range(TILE):
-            work[2 * STRIDE + i] = weights[first + i] if i < count else 0
-        for j in range(first + count):
+            work[2 * STRIDE + i] = weights[first + i]
+        for j in range(skip, first + TILE):
             _add_distances(tile, points[j], work)
             weight, mirrored = weights[j], 0.0
             for i in range(TILE):
@@ -129,9 +129,8 @@ def rbf_symmetric_sum(points: Array, rate: Any, weights: Array, start: int, stop
                 work[i] = 0
             if j < first:
                 out[j] += mirrored
-        for i in range(count):
-            out[first + i] += work[STRIDE + i]
         for i in range(TILE):
+            out[first + i] += work[STRIDE + i]
             work[STRIDE + i] = 0
 
 

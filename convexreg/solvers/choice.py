@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.certificate import Certificate, from_gap
 from ..certificates.fenchel import certify
-from ..problem import Problem, Solution
+from ..problem import FEW_ROWS, Problem, Solution
 from ..targets import FAR_TARGET
 from .conditioning import Conditioned, conditioned
 from .finish import PRECISION, finish, with_central_intercepts
@@ -121,9 +121,11 @@ def _from_each_start(problem: Problem, run: Run, osqp: Start | None, warm: Solut
 
 
 def first_point(problem: Problem, run: Run, warm: Solution | None) -> tuple[Solution, Array | float]:
-    """The structured route's first finished point and the solver's own Kβ, for a caller that certifies many at once."""
+    """The structured route's first point and the solver's own Kβ, for a caller that certifies many at once."""
     reduction = merged(problem) or conditioned(problem)
-    point = finish(reduction.problem, next(_starts(problem, reduction, run, None, warm))[1])
+    point = next(_starts(problem, reduction, run, None, warm))[1]
+    if len(point.beta) > FEW_ROWS:  # on fewer, SMO itself nearly always ends exact
+        point = finish(reduction.problem, point)
     product = reduction.problem.product(point)
     if isinstance(reduction, Merged):
         product = np.asarray(product)[reduction.place]

@@ -11,6 +11,7 @@ from math import inf, log10
 import numpy as np
 
 from ..arrays import Array
+from ..linalg.gram import sum_rows
 from ..linalg.jit import compiled
 from ..problem import Problem, Solution
 from .finish import PRECISION
@@ -77,22 +78,23 @@ class _Blocks:
         self.rounds = 0
         self.size = problem.mean_diagonal + (problem.q.max() if self.problem.has_squares else 0.0) or 1.0
         self.ends = np.array([0, *(group.stop for group in problem.groups)])
-        self.active = np.empty(0, int)
-        self.refresh()
+        self.active, self.residual = np.empty(0, int), np.empty(0)
+        self.refresh(sharply=False)
 
-    def refresh(self) -> None:
-        """Make every row active, with its residual computed again: in float64 wherever that can matter."""
+    def refresh(self, sharply: bool = True) -> None:
+        """Make every row active, with its residual computed again: if ``sharply``, in float64 near the edges."""
+        problem = self.problem
+        if len(self.beta) > SMALL:
+            problem.estimate(self.beta, self.active, problem.y[self.active] - self.residual)
         if len(self.active) < len(self.beta):
             self.active = np.arange(len(self.beta))
             self.age = np.zeros(len(self.beta), np.int32)
             self.starts = self.ends
             self.whole_matrix: Array | None = None
-        problem = self.problem
-        problem.estimate(self.beta)
         self.residual = problem.y - problem.kernel_part(self.beta)
         self.lower, self.upper = problem.edges(self.beta)
         self._measure()
-        if problem.sharpen(Solution(self.beta, self.levels), self._room):
+        if sharply and len(self.beta) > SMALL and problem.sharpen(Solution(self.beta, self.levels), self._room):
             self.residual = problem.y - problem.kernel_part(self.beta)
             self._measure()
 
@@ -188,8 +190,12 @@ class _Blocks:
         moved = (after != before).nonzero()[0]
         if len(moved):
             self.beta[rows] = after
-            on = None if n_active == len(self.beta) else self.active
-            self.residual -= self.gram.product(rows[moved], (after - before)[moved], on, rough=True)
+            change = (after - before)[moved]
+            if matrix is self.whole_matrix and not problem.has_squares:  # it holds the kernel values already
+                self.residual -= self.size * sum_rows(matrix, moved, change)
+            else:
+                on = None if n_active == len(self.beta) else self.active
+                self.residual -= self.gram.product(rows[moved], change, on, rough=True)
             self.lower[block], self.upper[block] = problem.edges(after, rows)
         self.work += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
         self._measure()

@@ -126,7 +126,8 @@ class _Task:
         for place, objective in objectives.items():
             with self.fitting(place):
                 found[place] = sweep.point_for(objective)
-        verdicts = sweep.certified([pair[0] for pair in found.values()], [pair[1] for pair in found.values()])
+        problems, points = [problem for problem, _ in found.values()], [point for _, point in found.values()]
+        verdicts = sweep.certified(problems, points)
         for place in found:
             objective, solved = objectives[place], None
             with self.fitting(place):
