@@ -309,3 +309,19 @@ def test_verify_sees_past_outliers(model):
     assert model.verify().ok
     model._rows.data.y[2:] += 0.02 * np.sin(np.arange(len(y) - 2))
     assert not model.verify().table.filter(like="against primal", axis=0)["ok"].all()
+
+
+def roomy(v):
+    return {"ball": cp.norm2(v.coef[:3]) <= 100}
+
+
+@pytest.mark.parametrize("size", [1e6, 1e13, 1e16, 1e20])
+@pytest.mark.parametrize("column", ["indicator", "filled"])
+@each([cr.ConvexRegressor(), cr.LeastSquares(constraints=roomy)])
+def test_a_fill_value_with_a_column_of_its_own(model, column, size):
+    """That row is fitted exactly, and the others as if it were not there."""
+    inputs = np.c_[X, (np.arange(len(y)) == 0) * (size if column == "filled" else 1)]
+    expected = np.linalg.lstsq(np.c_[X, np.ones(len(y))][1:], y[1:])[1].item()
+    with suppress(cr.ConvergenceError if size > 1e6 else ()):
+        model = fitted(model, inputs, np.r_[size, y[1:]])
+        assert model.certificate_.primal_objective == pytest.approx(expected, rel=1e-5)

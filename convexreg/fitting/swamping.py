@@ -24,7 +24,8 @@ def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
     usual = typical(np.abs(X[:: max(1, len(X) // 31)]))
     if not np.count_nonzero((sizes > SWAMPED * usual) & (usual > 0)):
         return
-    X = X / np.where(usual > 0, usual, np.abs(X).max(axis=0).clip(min=1e-300))
+    X, usual = np.column_stack([X, data.y]), np.append(usual, typical(np.abs(data.y)))  # y may share the fill value
+    X /= np.where(usual > 0, usual, np.abs(X).max(axis=0).clip(min=1e-300))
     length, weight = np.maximum(np.abs(X).max(axis=1), 1.0), data.weight if weighted else np.ones(len(X))
 
     def rank(weight: Array) -> int:
@@ -34,6 +35,6 @@ def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
     if rank(weight) < rank(1 / length**2):
         row = data.index[int(np.argmax(length * np.sqrt(weight)))]
         raise ConvergenceError(
-            f"Row {row!r} is so much larger than the others, in X or in its weight, that float64 cannot resolve "
-            "them beside it. If it holds a fill value, drop it or impute it."
+            f"Row {row!r} is so much larger than the others, in its values or its weight, that float64 cannot "
+            "resolve them beside it. If it holds a fill value, drop it or impute it."
         )

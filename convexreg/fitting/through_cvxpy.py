@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, Array
+from ..certificates.certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
 from ..constraints.rules import Named
 from ..errors import ConvergenceError
 from ..formulations.convexity import require_convex_objective
@@ -18,6 +19,7 @@ from ..solvers.conditioning import conditioned
 from ..solvers.conflict import refuse_conflict
 from ..solvers.explicit import refuse_unbounded, solve_checked
 from ..solvers.run import Run
+from ..targets import scale
 from .prices import solver_price
 from .records import Price
 
@@ -43,7 +45,7 @@ def through_cvxpy(
     """The best point for ``theta``, and the prices. ``coef`` is what a custom penalty sees of it."""
     require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
     constraints, basis = [item.constraint for item in named], None
-    given = problem.A
+    given = problem
     if custom is not None and not named and custom.penalty is None:
         reduction = conditioned(problem)  # only the residuals matter, so take the θ of least norm
         problem, basis = reduction.problem, reduction.basis
@@ -63,7 +65,7 @@ def through_cvxpy(
         """The coefficients of nearly equal columns are large, and their products with the data cancel."""
         if basis is None:
             return 0.0
-        return EPS * float(np.abs(link.dual_value) @ (abs(given) @ np.abs(basis @ theta.value)))
+        return EPS * float(np.abs(link.dual_value) @ (abs(given.A) @ np.abs(basis @ theta.value)))
 
     as_written = replace(run, solver="auto")  # solver= chooses among the routes of the library's own problems
     answer = solve_checked(explicit, as_written, centred=True, rounding=rounding)
@@ -82,4 +84,39 @@ def through_cvxpy(
     if basis is not None:
         point = Solution(point.beta, basis @ point.theta)
     prices = tuple(solver_price(item, theta, problem.theta_reach, unit) for item in named)
-    return Solved(point, answer.certificate, answer.solver), prices
+    if given.unfitted is None:
+        certificate = _on_true_residuals(answer.certificate, given, point, objective, residual)
+    else:
+        certificate = _on_factor(answer.certificate, given, point, given.unfitted)
+    return Solved(point, certificate, answer.solver), prices
+
+
+def _on_factor(certificate: Certificate, problem: Problem, point: Solution, unfitted: float) -> Certificate:
+    """The certificate, unless the rounding in a factor of the rows could hide more than it claims."""
+    noise, softness = SAFETY * problem.rounding(point), 1 / problem.q[problem.q > 0]
+    floor = noise * float(np.linalg.norm(problem.residual(point)[problem.q > 0] * softness)) + noise**2 * softness.sum()
+    of_rounding = from_gap(certificate.primal_objective, 0.0, floor, certificate.tol, unfitted=unfitted)
+    return certificate if of_rounding.ok else replace(certificate, floor=of_rounding.floor)
+
+
+def _on_true_residuals(
+    certificate: Certificate, problem: Problem, point: Solution, objective: cp.Expression, residual: cp.Variable
+) -> Certificate:
+    """The certificate, unless the coefficients do not give the residuals that were solved for.
+
+    Those are variables of their own, tied to the coefficients only to the rounding of their terms. A fit whose
+    residuals are next to nothing is exact, and has no objective to compare.
+    """
+    true = problem.residual(point)
+    size = scale(problem.y, problem.target_offset) or 1.0
+    if not certificate.ok or np.median(np.abs(true)) <= COARSEST_FLOOR * size:
+        return certificate
+    solved = residual.value
+    residual.save_value(true)
+    with np.errstate(all="ignore"):
+        value = float(objective.value)
+    residual.save_value(solved)
+    error = abs(value - certificate.primal_objective)
+    if error <= max(COARSEST_FLOOR, certificate.tol) * abs(value) or not np.isfinite(value) or not value:
+        return certificate  # rounding may leave the domain of a loss, or of a dead zone that holds every row
+    return replace(certificate, primal_objective=value, gap=error / abs(value), floor=error / abs(value))
