@@ -46,6 +46,16 @@ KNOWN = {
     "a complex variable": (low(cp.abs(c - (3 + 4j))), [cp.abs(c) <= 1], 4),
     "attributes": (low(cp.sum_squares(cp.Variable(2, bounds=[1, 2]) - np.array([0, 5]))), [], 10),
     "rounded zeros": (low(cp.sum_squares(v - 1)), [v >= 0, v[0] + v[1] == 0.3 - 0.2 - 0.1, v[2] >= 2], 3),
+    "a narrow ellipse": (high(v[1]), [cp.quad_form(v, np.diag([1e10, 1, 1])) <= 1], 1),
+    "a narrow bowl": (low(cp.pos(cp.quad_form(v, np.diag([1e12, 1, 0]))) - 2 * v[1]), [], -1),
+    "shares that sum to 1": (
+        low(x),
+        [x >= 1, cp.sum(cp.Parameter(3, value=[7e5 / 3, 2e5 / 3, 1e5 / 3])) == 1e6 / 3],
+        1,
+    ),
+    "true to rounding": (low(x), [x >= 1, cp.Constant(0.1) + 0.2 <= 0.3, 0 * x >= 0.1 + 0.2 - 0.3], 1),
+    "a power near 1": (high(x), [cp.power(x, 1.0004) <= 1e6], 1e6 ** (1 / 1.0004)),
+    "a power of pi": (low(cp.power(x, np.pi)), [x >= 100], 100**np.pi),
     "a square": (low(x**2), [], 0),
     "a feasible point": (low(0), [cp.norm(v - 5) <= 1, v[0] >= 5.5], 0),
     "a norm that vanishes": (low(cp.norm(X @ v - X @ SHARES)), [], 0),
@@ -64,6 +74,43 @@ def test_a_known_optimum_lies_between_the_bounds(name, capfd):
     assert answer.certificate.primal_objective == problem.value == expected
     assert answer.certificate.dual_objective == expected
     assert capfd.readouterr() == ("", "")
+
+
+HARD = {
+    "the edge of a cone": (high(v[1]), [cp.norm(v) <= v[0]], 0),
+    "a slanted edge": (high(v[0] - v[1]), [2 * cp.norm(cp.hstack([v, x])) <= cp.sum(v) + x], 0),
+    "a complex ellipse": (high(v[1]), [cp.quad_form(v * (1 + 0j), np.diag([1e10 + 0j, 1, 1])) <= 1], 1),
+    "a tiny exponential": (low(cp.exp(x)), [x >= -700], np.exp(-700)),
+    **{
+        f"a step of {s}": (low(cp.abs(v[0] - v[1]) / s + cp.sum_squares(v)), [v[0] - v[1] >= s, v[2] >= 1], 2)
+        for s in (1e-18, 1e-20)
+    },
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_a_hard_problem_gets_its_optimum_or_no_verdict(name):
+    objective, constraints, optimum = HARD[name]
+    try:
+        certificate = cr.solve(cp.Problem(objective, constraints)).certificate
+    except cr.ConvergenceError as error:
+        assert type(error) is cr.ConvergenceError
+    else:
+        assert certificate.primal_objective == approx(optimum, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("power", [1.2345, 2**0.5, np.e, np.pi])
+def test_a_power_that_is_no_fraction(power):
+    residual = y - cr.ConvexRegressor(lambda r: cp.power(cp.abs(r), power)).fit(X, y).predict(X)
+    slopes = np.sign(residual) * np.abs(residual) ** (power - 1)
+    assert slopes @ X == approx(np.zeros(3), abs=1e-6 * np.abs(slopes).sum())
+
+
+def test_a_restated_constraint_keeps_its_multiplier():
+    cr.solve(cp.Problem(high(x), [limit := cp.power(x, np.pi) <= 1]))
+    assert limit.dual_value == approx(1 / np.pi)
+    with pytest.raises(ValueError, match="exponent"):
+        cr.solve(cp.Problem(low(x), [cp.power(x, 1.0004) >= 2]))
 
 
 def test_a_constant_that_is_zero_to_rounding():
@@ -154,6 +201,12 @@ WITHOUT_OPTIMUM = {
     "a root": (high(cp.sqrt(x)), [], cr.ConvergenceError),
     "a limit": (low(cp.exp(x)), [], cr.ConvergenceError),
     "a reciprocal": (low(cp.inv_pos(x)), [], cr.ConvergenceError),
+    "a parabola": (high(t), [cp.square(x - v[0]) <= t, x >= 1], cr.UnboundedError),
+    "a semidefinite ray": (high(cp.trace(S)), [S >> 0, S[0, 1] == 1], cr.UnboundedError),
+    "a reciprocal and a square": (low(cp.inv_pos(x) + cp.square(t - 1)), [], cr.ConvergenceError),
+    "an asymptote": (low(x**2 + 1), [cp.norm(cp.hstack([t, 1])) <= t], cr.ConvergenceError),
+    "a small constant": (low(cp.sum_squares(v - 1)), [v >= 0, cp.sum(v) <= -1e-13], cr.InfeasibleError),
+    "false beyond rounding": (low(x), [x >= 0, cp.Constant(0.1) + 0.2 <= 0.3 - 1e-13], cr.InfeasibleError),
     "a ray and no point": (low(x), [t >= 1, t <= 0], cr.InfeasibleError),
     "small units": (low(x), [x >= 2e-12, x <= 1e-12, t <= 1e20], cr.InfeasibleError),
     "a narrow miss": (low(x), [x >= 1 + 1e-9, x <= 1], cr.InfeasibleError),

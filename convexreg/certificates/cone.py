@@ -12,12 +12,15 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, TINY, Array
-from ..cones import ConeProgram, Exponential
+from ..cones import ConeProgram, Exponential, Power
 from .certificate import SAFETY
 
 ROUNDING = SAFETY * EPS  # of a sum's own terms: the most by which it may miss
 INDEFINITE = 1e-5  # of ‖P‖: a negative eigenvalue beyond this is no effect of entries given to five digits
 ROUNDED_ZERO = 1e-12  # of 1, and of its row's terms: a constant below both is what was left of a subtraction
+LEFT_BITS = 12  # and it has no more binary digits than this, since all the others cancelled
+INSIDE = 1000 * ROUNDING  # of its terms: a point this far inside a cone is not there by the misses of other rows
+LOST = 1e-6  # of a norm: the square of an entry below this is near the rounding of the sum
 OUTLYING = 100  # times most of the constants
 CLEAR = 16 * ROUNDING  # of its terms: a sum that must be negative is so by more than the misses could explain
 
@@ -84,9 +87,49 @@ def underflows(program: ConeProgram, x: Array) -> bool:
     return bool(((b > 0) & (a < np.log(TINY) * b)).any())
 
 
+def prices_a_positive_term(program: ConeProgram) -> bool:
+    """Whether the objective has a term that is never zero, as exp x and 1/x are."""
+    A = program.entries[1]
+    fixed = (np.bincount(A.row, minlength=len(program.b)) == 0) & (program.b != 0)
+    positive = np.zeros(len(program.b), bool)
+    for cone in program.curved:
+        if isinstance(cone, Exponential):
+            positive[cone.rows[:, 2]] = fixed[cone.rows[:, 1]]
+        elif isinstance(cone, Power) and (k := cone.n_heads) > 1:
+            positive[cone.rows[:, :k]] = fixed[cone.rows[:, k:]].any(axis=1, keepdims=True)
+    return bool(program.q[A.col[positive[A.row]]].any())
+
+
+def is_at_infinity(program: ConeProgram, point: Point) -> bool:
+    """Whether a norm's bound holds only because x is so large that its constants are rounded away.
+
+    ‖(t, 1)‖ ≤ t has no solution, and yet holds to rounding from t = 1e8 on. Only the objective's pressure, which
+    shows in the multipliers, is a reason to be on the boundary that far out.
+    """
+    norms = [cone for cone in program.curved if isinstance(cone, Power) and cone.n_heads == 1]
+    if not norms:
+        return False
+    slack, terms = program.slack(point.x)
+    priced = abs(program.A) @ np.abs(program.q) > 0
+    for cone in norms:
+        constant, head = np.abs(program.b[cone.rows]).max(axis=1), slack[cone.rows[:, 0]]
+        lost = (constant > 0) & (constant < LOST * head) & (cone.margin(slack[cone.rows]) < INSIDE * head)
+        lost &= ~priced[cone.rows[:, 0]]  # a norm in the objective bounds nothing
+        pressure = (np.abs(point.z) * terms)[cone.rows].sum(axis=1)
+        if (lost & (pressure <= LOST**0.5 * abs(program.objective(point.x)))).any():
+            return True
+    return False
+
+
 def rounded_zeros(program: ConeProgram, sizes: Array) -> Array:
-    """The constants of linear rows that stand for zero, as 0.1 + 0.2 − 0.3 does, when x has these ``sizes``."""
-    small = np.abs(program.b) <= ROUNDED_ZERO * np.minimum(1.0, abs(program.A) @ sizes)
+    """The constants of linear rows that stand for zero, when x has these ``sizes``.
+
+    What a subtraction leaves has few binary digits: 0.1 + 0.2 − 0.3 is 2⁻⁵⁴. A constant that was meant, as 1e-13,
+    has all 53.
+    """
+    A = abs(program.A)
+    small = np.abs(program.b) <= np.where(A.sum(axis=1) > 0, ROUNDED_ZERO * np.minimum(1.0, A @ sizes), ROUNDING)
+    small &= np.ldexp(np.frexp(program.b)[0], LEFT_BITS) % 1 == 0
     return np.where(small & (np.arange(len(small)) < program.n_linear), program.b, 0.0)
 
 
@@ -119,7 +162,23 @@ def proves_conflict(program: ConeProgram, z: Array) -> bool:
 def proves_unbounded(program: ConeProgram, x: Array, ray: Array) -> bool:
     """Whether x + t·ray is feasible for all t ≥ 0, with an objective that falls in proportion to t."""
     falls = program.q @ ray < -CLEAR * (np.abs(program.q) @ np.abs(ray))
-    return bool(falls) and max(primal_residual(program, x), primal_residual(rays_of(program), ray)) <= ROUNDING
+    feasible = primal_residual(program, x) <= ROUNDING and not is_at_infinity(program, Point(x, 0 * program.b, x))
+    return bool(falls) and feasible and _is_ray(rays_of(program), ray)
+
+
+def _is_ray(rays: ConeProgram, ray: Array) -> bool:
+    """A direction that misses a curved boundary by ε can gain √ε, so it must be clearly inside, or on a flat part."""
+    slack, terms = rays.slack(ray)
+    if _worst(violations(rays, slack, terms)) > ROUNDING:
+        return False
+    slack[np.abs(slack) <= ROUNDING * terms] = 0.0  # these rows hold as equations do
+    for cone in rays.curved:
+        part = slack[cone.rows]
+        leeway = np.where(part == 0, 0.0, -INSIDE * terms[cone.rows])
+        if isinstance(cone, Power) and cone.n_heads == 1:
+            leeway[np.count_nonzero(part[:, 1:], axis=1) <= 1] = 0.0  # the norm of one entry is linear
+        slack[cone.rows] = cone.favoured(part, leeway)
+    return _worst(violations(rays, slack, np.where(slack == 0, 0.0, terms))) <= ROUNDING
 
 
 def constraints_of(program: ConeProgram) -> ConeProgram:

@@ -18,6 +18,7 @@ from scipy import sparse
 from ..arrays import Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
 from ..formulations import formulation
+from .conic.restating import restated
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
 _ONE_OSQP = threading.Lock()
@@ -66,7 +67,8 @@ class Compiled:
         solver = "OSQP" if quadratic else "CLARABEL"
         try:
             with formulation.CVXPY_LOCK:
-                data, self.chain, self.inverse = problem.get_problem_data(solver, ignore_dpp=True, solver_opts={})
+                stated = problem if quadratic else restated(problem)
+                data, self.chain, self.inverse = stated.get_problem_data(solver, ignore_dpp=True, solver_opts={})
         except cp.SolverError as error:
             raise ValueError(f"CVXPY cannot state this problem as a continuous cone program: {error}") from None
         self.problem = problem

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import InfeasibleError
 from .backends import Compiled
+from .conic.restating import holds_to_rounding
 from .conic.search import feasibility
 
 
@@ -33,7 +34,7 @@ def refuse_conflict(constraints: dict[str, Any]) -> None:
 
 
 def _in_conflict(constraints: list[Any]) -> bool:
-    if any(not c.variables() and not c.value(tolerance=0.0) for c in constraints):
+    if any(not c.variables() and not holds_to_rounding(c) for c in constraints):
         return True
     if not any(c.variables() for c in constraints):
         return False

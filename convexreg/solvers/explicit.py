@@ -12,21 +12,34 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from ..arrays import TINY, Array
-from ..certificates.certificate import Certificate, from_gap
-from ..certificates.cone import ROUNDING, is_convex, rounded_zeros, underflows
+from ..arrays import EPS, TINY, Array
+from ..certificates.certificate import COARSEST_FLOOR, FEASIBILITY, ZERO, Certificate, from_gap
+from ..certificates.cone import (
+    OUTLYING,
+    ROUNDING,
+    is_at_infinity,
+    is_convex,
+    prices_a_positive_term,
+    rounded_zeros,
+    underflows,
+)
+from ..cones import ConeProgram
 from ..errors import ConvergenceError, UnboundedError
 from ..formulations.convexity import require_convex, require_convex_objective
 from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict
-from .conic.search import Candidate, Search, is_unbounded
+from .conic.search import Candidate, Search, endless_descent
 from .run import Run
 
 COMPARISON = cp.constraints.Inequality | cp.constraints.Equality
 NOTE = "The bound is from the problem as CVXPY compiled it, with residuals that are zero to rounding."
 SETTLED = 1e-7  # of the objective without its outliers: a gap above this is worth another solve, though it passes
 UNSETTLED = 1e-4  # and one above this is not let through for being small beside an outlier
+CURVED_FLOOR = 1e-7  # the gap that an interior point method can be relied on to resolve on curved cones
+CURVED_NOTE = f"On curved cones, an interior point method may resolve no gap below {CURVED_FLOOR:g}."
+PATIENCE = 3  # further candidates, once one has passed by that floor alone
+FAR = 1e12  # times the feasible point: where a ray is held against the user's own expressions
 NUDGE = 1e-8  # a relative change of the variables that shows how large the terms of an expression are
 
 
@@ -37,6 +50,7 @@ class Checked:
     point: Iterate
     certificate: Certificate
     solver: str
+    coarse: bool = False  # it passes only by the floor of curved cones
 
 
 def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], run: Run) -> tuple[Certificate, str]:
@@ -54,7 +68,7 @@ def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], run: Run)
                 refuse_unbounded(problem)
                 raise ConvergenceError(_failure(answer, run))
     except BaseException:
-        problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))  # leaves no unchecked values
+        _unload(problem)
         raise
     return answer.certificate, answer.solver
 
@@ -72,11 +86,32 @@ def _failure(answer: Checked | None, run: Run) -> str:
 def refuse_unbounded(problem: cp.Problem) -> None:
     """Raise UnboundedError on a checked ray and a checked feasible point."""
     with np.errstate(all="ignore"):
-        if is_unbounded(Compiled(problem, quadratic=False).program):
+        compiled = Compiled(problem, quadratic=False)
+        if (found := endless_descent(compiled.program)) is not None and _descends_as_written(compiled, *found):
             raise UnboundedError(
                 "The problem is unbounded: from a feasible point, the objective improves without limit along a "
                 "line. Add a constraint or a penalty, or check the objective's sign."
             )
+
+
+def _descends_as_written(compiled: Compiled, x: Array, ray: Array) -> bool:
+    """Whether, far along the ray, the user's own constraints still hold and their own objective has fallen."""
+    problem, program = compiled.problem, compiled.program
+    sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    step = ray * FAR * max(np.abs(x).max(), 1.0) / np.abs(ray).max()
+    try:
+        compiled.load(Iterate(x + step, np.zeros(len(program.b)), 0))
+        least = sign * problem.value - _movement(problem, [problem.objective.expr], NUDGE)[0].max()
+        return bool(least <= program.objective(x) + program.q @ step / 2) and _violation(problem) <= 100 * NUDGE
+    except np.linalg.LinAlgError:
+        return False
+    finally:
+        _unload(problem)
+
+
+def _unload(problem: cp.Problem) -> None:
+    """Leave no unchecked values."""
+    problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))
 
 
 def solve_checked(
@@ -98,18 +133,22 @@ def solve_checked(
         objective = problem.objective.expr
         nonnegative = objective.is_nonpos() if isinstance(problem.objective, cp.Maximize) else objective.is_nonneg()
         search = Search(compiled.program, run, nonnegative or objective.is_constant())
-        best, least = None, (True, np.inf, np.inf)
-        for candidate in _candidates(search):
+        best, least, last = None, (True, np.inf, np.inf), np.inf
+        for count, candidate in enumerate(_candidates(search)):
             try:
                 answer = _judged(compiled, candidate, search, centred, rounding)
             except np.linalg.LinAlgError:  # CVXPY cannot evaluate an atom there, as an inverse at a singular matrix
                 continue
             certificate = answer.certificate
             if certificate.ok and candidate.bound.unsettled <= SETTLED:
-                return answer
+                if not answer.coarse:
+                    return answer
+                last = min(last, count + PATIENCE)
             doubt = candidate.bound.unsettled if certificate.ok else certificate.badness[1]
             if best is None or (not certificate.ok, doubt, certificate.infeasibility) < least:
                 best, least = answer, (not certificate.ok, doubt, certificate.infeasibility)
+            if count >= last:
+                break
         if best is not None:
             compiled.load(best.point)
         return best
@@ -142,26 +181,50 @@ def _judged(
     if abs(value) <= TINY and not problem.objective.expr.is_constant() and underflows(program, point.x):
         gap = np.inf
     violation = max(proved.primal_residual, _violation(problem)) if np.isfinite(value) else np.inf
+    if is_at_infinity(program, candidate.point):
+        gap = violation = np.inf
     floor, unfitted = proved.floor + rounding(), 0.0
     if np.isfinite(gap) and max(gap, floor) > tol * abs(value):
         floor += float(_movement(problem, [problem.objective.expr], ROUNDING)[0].max())
         squares = float(program.P.diagonal() @ search.sizes**2 / 2)
         floor += centred * ROUNDING**2 * squares  # residuals that are all rounding
-        if centred or abs(value) <= floor:
-            unfitted = float(np.abs(program.q) @ search.sizes) + squares
+        if (centred or abs(value) <= floor) and not (search.nonnegative and prices_a_positive_term(program)):
+            unfitted = _unfitted(program, search.sizes)
+        if search.nonnegative and abs(value) <= floor:
+            gap = max(gap, abs(value))  # no bound above zero is resolved
+        elif not centred and abs(value) <= min(floor, COARSEST_FLOOR * unfitted):
+            unfitted = max(unfitted, abs(program.constant))  # which the other terms cancel, as in an expanded square
+        if program.curved and not (centred or search.nonnegative) and abs(value) <= gap + floor:
+            terms = min(_unfitted(program, search.sizes), proved.floor / (2 * EPS))
+            if floor < gap <= ZERO * terms:  # zero is between the bounds, as near as such cones are resolved
+                floor, unfitted = gap, terms
+    size = None
+    if proved.unsettled > UNSETTLED and not unfitted:
+        idle = not (program.q * point.x).any() and not (program.P @ point.x).any()  # no terms, so none is an outlier
+        size = _unfitted(program, search.sizes) if idle else proved.gap / proved.unsettled
     certificate = from_gap(
         value,
         gap if np.isfinite(gap) else np.inf,
         floor,
         tol,
-        size=proved.gap / proved.unsettled if proved.unsettled > UNSETTLED and not unfitted else None,
+        size=size,
         unfitted=unfitted,
         complementarity=min(proved.complementarity, gap),
         primal_residual=violation,
         dual_residual=dual_residual,
         note=NOTE,
     )
-    return Checked(point, certificate.rescaled(sign), candidate.solver)
+    coarse = certificate.gap_limit < certificate.gap <= CURVED_FLOOR and certificate.infeasibility <= FEASIBILITY
+    if coarse := coarse and bool(program.curved):
+        certificate = replace(certificate, floor=CURVED_FLOOR, note=f"{certificate.note} {CURVED_NOTE}")
+    return Checked(point, certificate.rescaled(sign), candidate.solver, coarse)
+
+
+def _unfitted(program: ConeProgram, sizes: Array) -> float:
+    """The size of the objective's terms, without those so large that the others would count as zero beside them."""
+    terms = np.abs(program.q) * sizes + program.P.diagonal() * sizes**2 / 2
+    terms = np.sort(terms[terms > 0])
+    return float(np.minimum(terms, OUTLYING * terms[(len(terms) - 1) // 2]).sum()) if len(terms) else 0.0
 
 
 def _violation(problem: cp.Problem) -> float:

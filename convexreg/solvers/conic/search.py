@@ -22,6 +22,7 @@ from ...certificates.cone import (
 from ...cones import ConeProgram, Semidefinite
 from ..backends import Iterate, call_clarabel, call_osqp
 from ..run import Run
+from .interior import pulled_inside, tightened
 from .pairs import Paired
 from .polish import polished
 from .restoring import dual_feasible, primal_feasible
@@ -30,6 +31,7 @@ from .scaling import Scaled, affordable, moved, offset_in_costs, scaled, shortfa
 OSQP_WORK = 3e8  # nonzeros times iterations, after which Clarabel is the quicker way to a start
 OSQP_ACCURACY = 1e-7
 CLARABEL_ACCURACIES = (1e-13, 1e-10)  # past what it can reach, Clarabel may end worse than it was
+ANCHOR_ACCURACY = 1e-8
 CLARABEL_ITERATIONS = 200
 RESCALINGS = 8
 ZOOM = 1e-5  # the most by which the scale is refined at once, since the last answer may be no better
@@ -57,6 +59,7 @@ class Search:
         self.conflict = False  # proved
         self._primal: Candidate | None = None
         self._dual: Candidate | None = None
+        self._anchor: tuple[ConeProgram, Iterate | None] | None = None
 
     def candidates(self) -> Iterator[Candidate]:
         """Solve in the units that the data suggest, and failing that in the user's own."""
@@ -158,7 +161,20 @@ class Search:
         if solver != "osqp" or self.run.solver == "osqp":  # its point is too rough to pass as it is
             if not program.curved:
                 yield self._on_face(units, start, solver)
+            elif (inside := self._inside(units, start.x)) is not None:
+                yield self._restored(units, inside, start.z, solver)
             yield self._restored(units, start.x, start.z, solver)
+
+    def _inside(self, units: Scaled, x: Array) -> Array | None:
+        """A point near an infeasible x that is inside the cones, if they have an interior."""
+        if primal_residual(self.program, units.x(x)) <= ROUNDING:
+            return None
+        if self._anchor is None or self._anchor[0] is not units.program:
+            point = call_clarabel(tightened(units.program), ANCHOR_ACCURACY, self.run.allowance(CLARABEL_ITERATIONS))
+            self.run.n_iter += 0 if point is None else point.iterations
+            self._anchor = units.program, point
+        anchor = self._anchor[1]
+        return None if anchor is None or anchor.suspects else pulled_inside(units.program, x, anchor.x)
 
     def _on_face(self, units: Scaled, start: Iterate, solver: str) -> Candidate:
         """Project an interior point on the optimal face (Ye, 1992), which works however degenerate that is."""
@@ -243,12 +259,12 @@ def feasibility(program: ConeProgram) -> Array | bool:
     return search.conflict if found is None else found
 
 
-def is_unbounded(program: ConeProgram) -> bool:
-    """Whether a ray and a feasible point can be found and checked."""
+def endless_descent(program: ConeProgram) -> tuple[Array, Array] | None:
+    """A feasible point and a ray, if they can be found and checked."""
     rays = rays_of(program)
     curved = tuple(replace(cone, rows=cone.rows + 1) for cone in rays.curved)
     A, b = sparse.vstack([sparse.csr_array(program.q[None]), rays.A], format="csc"), np.append(-1.0, rays.b)
     ray = feasibility(replace(rays, A=A, b=b, n_equal=rays.n_equal + 1, n_linear=rays.n_linear + 1, curved=curved))
     if isinstance(ray, bool) or isinstance(x := feasibility(program), bool):
-        return False
-    return proves_unbounded(program, x, ray)
+        return None
+    return (x, ray) if proves_unbounded(program, x, ray) else None
