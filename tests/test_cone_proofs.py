@@ -56,6 +56,7 @@ KNOWN = {
     "true to rounding": (low(x), [x >= 1, cp.Constant(0.1) + 0.2 <= 0.3, 0 * x >= 0.1 + 0.2 - 0.3], 1),
     "a power near 1": (high(x), [cp.power(x, 1.0004) <= 1e6], 1e6 ** (1 / 1.0004)),
     "a power of pi": (low(cp.power(x, np.pi)), [x >= 100], 100**np.pi),
+    "a single feasible point": (low(t + 1), [cp.square(t) <= 0], 1),
     "a square": (low(x**2), [], 0),
     "a feasible point": (low(0), [cp.norm(v - 5) <= 1, v[0] >= 5.5], 0),
     "a norm that vanishes": (low(cp.norm(X @ v - X @ SHARES)), [], 0),
@@ -104,6 +105,45 @@ def test_a_power_that_is_no_fraction(power):
     residual = y - cr.ConvexRegressor(lambda r: cp.power(cp.abs(r), power)).fit(X, y).predict(X)
     slopes = np.sign(residual) * np.abs(residual) ** (power - 1)
     assert slopes @ X == approx(np.zeros(3), abs=1e-6 * np.abs(slopes).sum())
+
+
+def test_a_large_expanded_square():
+    cr.solve(cp.Problem(low(x**2 - 2e6 * x + 1e12 + cp.abs(t - 1))))
+    assert (x.value, t.value) == approx((1e6, 1))
+
+
+def test_a_determinant_of_one():
+    certificate = cr.solve(cp.Problem(high(cp.log_det(S)), [cp.diag(S) <= 1])).certificate
+    assert -1e-9 < certificate.primal_objective <= 1e-15 and -1e-15 <= certificate.dual_objective < 1e-9
+    assert S.value == approx(np.eye(3), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_semidefinite_programs_with_degenerate_optima(seed):
+    rng, W, H = np.random.RandomState(seed), cp.Variable((10, 10)), cp.Variable((3, 3), hermitian=True)
+    whole, seen = np.outer(*rng.choice([-1.0, 1.0], (2, 10))), rng.rand(10, 10) < 0.8
+    assert cr.solve(cp.Problem(low(cp.normNuc(W)), [W[seen] == whole[seen]])).value == approx(10, rel=1e-7)
+    K = rng.randn(3, 3) + 1j * rng.randn(3, 3)
+    K += K.conj().T
+    problem = cp.Problem(low(cp.real(cp.trace(K @ H))), [H >> 0, cp.real(cp.trace(H)) == 1])
+    assert cr.solve(problem).value == approx(np.linalg.eigvalsh(K)[0], rel=1e-7)
+    # By Kiefer and Wolfowitz, a design is D-optimal just if no point has a variance above the dimension.
+    A, w = rng.randn(18, 6), cp.Variable(18, nonneg=True)
+    cr.solve(cp.Problem(high(cp.log_det(A.T @ cp.diag(w) @ A)), [cp.sum(w) == 1]))
+    assert np.diag(A @ np.linalg.solve(A.T * w.value @ A, A.T)).max() == approx(6, rel=1e-3)
+
+
+def test_a_coarse_gap_passes_only_with_its_floor(monkeypatch):
+    def solved_to(accuracy):
+        monkeypatch.setattr(search, "CLARABEL_ACCURACIES", (accuracy,))
+        monkeypatch.setattr(search, "RESCALINGS", 1)
+        return cr.solve(cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1])).certificate
+
+    certificate = solved_to(1e-7)
+    assert 1e-9 < certificate.gap <= certificate.floor == 1e-7 and "curved" in certificate.note
+    assert certificate.dual_objective <= np.linalg.eigvalsh(GRAM)[0] <= certificate.primal_objective
+    with pytest.raises(cr.ConvergenceError):
+        solved_to(1e-3)
 
 
 def test_a_restated_constraint_keeps_its_multiplier():

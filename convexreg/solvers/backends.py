@@ -175,7 +175,10 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
     settings.max_threads = 1
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-14
-    settings.static_regularization_constant = 1e-11
+    if any(isinstance(cone, Semidefinite) for cone in program.curved):
+        settings.dynamic_regularization_enable = False  # it takes their tiny pivots for errors, and stalls near 1e-8
+    else:
+        settings.static_regularization_constant = 1e-11
     settings.chordal_decomposition_enable = False  # it would leave z to a completion of lower accuracy
     A, b, turn = program.A, program.b, _turn(program.curved, len(program.b), 1.0, 2.0)
     if turn is not None:

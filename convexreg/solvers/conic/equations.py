@@ -11,12 +11,16 @@ from ...arrays import EPS, TINY, Array, Matrix
 EQUILIBRATION_ROUNDS = 4
 REFINEMENTS = 25
 LONG_COLUMN = 900  # entries, past which SuperLU's minimum degree ordering takes longer than it saves
+LAST_RESORT = 2.0**-30  # the weight of a long row, since an early pivot in one fills the factors
 
 
-def saddle_point(H: Matrix, G: Matrix, compliance: Array, rhs: Array, start: Array, proximal: float) -> Array | None:
+def saddle_point(
+    H: Matrix, G: Matrix, compliance: Array, rhs: Array, start: Array, proximal: float, curved: bool = False
+) -> Array | None:
     """The solution of [[H, Gᵀ], [G, −diag(compliance)]]·v = rhs, or None if the matrix could not be factored.
 
-    It is reached by proximal steps, which stay near ``start`` where the equations leave v free.
+    It is reached by proximal steps, which stay near ``start`` where the equations leave v free. With ``curved``
+    cones the short rows have pivots of their own, so the long ones are kept for last.
     """
     H, G, n, size = sparse.coo_array(H), sparse.coo_array(G), H.shape[0], len(rhs)
     every = np.arange(size)
@@ -33,6 +37,8 @@ def saddle_point(H: Matrix, G: Matrix, compliance: Array, rhs: Array, start: Arr
         data, scale = data * step[row] * step[column], scale * step
     exact = sparse.csc_array((data, (row, column)), shape=(size, size))
     shifted = sparse.csc_array(exact + sparse.diags_array(np.where(every < n, proximal, -proximal)))
+    weight = np.where(curved & (np.diff(shifted.indptr) > LONG_COLUMN), LAST_RESORT, 1.0)
+    shifted.data *= weight[shifted.indices]
     try:
         solve = factored(shifted, pivoting=1e-3)
     except RuntimeError:  # SuperLU met an exactly singular matrix
@@ -44,7 +50,7 @@ def saddle_point(H: Matrix, G: Matrix, compliance: Array, rhs: Array, start: Arr
         error[np.abs(error) <= EPS * (sizes @ np.abs(v) + np.abs(rhs))] = 0.0
         if not TINY < (remaining := float(np.abs(error).max())) < 0.9 * last:
             break
-        v, last = v + solve(error), remaining
+        v, last = v + solve(weight * error), remaining
     return v * scale if np.isfinite(v).all() else None
 
 

@@ -45,7 +45,8 @@ def polished(program: ConeProgram, x: Array, z: Array) -> Iterator[tuple[Array, 
     for _ in range(ROUNDS):
         model, compliance, start = _model(program, active, states, slack, z)
         rhs = np.concatenate([-program.q, model @ program.b])
-        solution = saddle_point(program.P, model @ A, compliance, rhs, np.concatenate([x, start]), PROXIMAL)
+        start = np.concatenate([x, start])
+        solution = saddle_point(program.P, model @ A, compliance, rhs, start, PROXIMAL, bool(program.curved))
         if solution is None:
             return
         x, multipliers = solution[: len(x)], solution[len(x) :]
