@@ -247,6 +247,7 @@ WITHOUT_OPTIMUM = {
     "an asymptote": (low(x**2 + 1), [cp.norm(cp.hstack([t, 1])) <= t], cr.ConvergenceError),
     "a small constant": (low(cp.sum_squares(v - 1)), [v >= 0, cp.sum(v) <= -1e-13], cr.InfeasibleError),
     "false beyond rounding": (low(x), [x >= 0, cp.Constant(0.1) + 0.2 <= 0.3 - 1e-13], cr.InfeasibleError),
+    "a constant matrix": (low(x), [x >= 0, cp.Parameter((3, 3), symmetric=True, value=-GRAM) >> 0], cr.InfeasibleError),
     "a ray and no point": (low(x), [t >= 1, t <= 0], cr.InfeasibleError),
     "small units": (low(x), [x >= 2e-12, x <= 1e-12, t <= 1e20], cr.InfeasibleError),
     "a narrow miss": (low(x), [x >= 1 + 1e-9, x <= 1], cr.InfeasibleError),

@@ -39,6 +39,7 @@ UNSETTLED = 1e-4  # and one above this is not let through for being small beside
 CURVED_FLOOR = 1e-7  # the gap that an interior point method can be relied on to resolve on curved cones
 CURVED_NOTE = f"On curved cones, an interior point method may resolve no gap below {CURVED_FLOOR:g}."
 PATIENCE = 3  # further candidates, once one has passed by that floor alone
+CHEAP_ROWS = 200  # in a larger program they cost more than the digit or two that they gain
 FAR = 1e12  # times the feasible point: where a ray is held against the user's own expressions
 NUDGE = 1e-8  # a relative change of the variables that shows how large the terms of an expression are
 
@@ -97,6 +98,8 @@ def refuse_unbounded(problem: cp.Problem) -> None:
 def _descends_as_written(compiled: Compiled, x: Array, ray: Array) -> bool:
     """Whether, far along the ray, the user's own constraints still hold and their own objective has fallen."""
     problem, program = compiled.problem, compiled.program
+    if not program.curved:  # a QP is compiled just as it was written
+        return True
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     step = ray * FAR * max(np.abs(x).max(), 1.0) / np.abs(ray).max()
     try:
@@ -143,7 +146,7 @@ def solve_checked(
             if certificate.ok and candidate.bound.unsettled <= SETTLED:
                 if not answer.coarse:
                     return answer
-                last = min(last, count + PATIENCE)
+                last = min(last, count + PATIENCE * (len(compiled.program.b) <= CHEAP_ROWS))
             doubt = candidate.bound.unsettled if certificate.ok else certificate.badness[1]
             if best is None or (not certificate.ok, doubt, certificate.infeasibility) < least:
                 best, least = answer, (not certificate.ok, doubt, certificate.infeasibility)

@@ -56,9 +56,13 @@ def _dense(value: Any) -> Array:
 
 
 def _restated_constraint(constraint: Any) -> Any:
-    if not constraint.variables() and holds_to_rounding(constraint):
+    if constraint.variables():
+        return _restated(constraint, on_top=False)
+    if holds_to_rounding(constraint):
         return constraint.copy([cp.Constant(np.zeros(side.shape)) for side in constraint.args])
-    return _restated(constraint, on_top=False)
+    if isinstance(constraint, cp.constraints.PSD):  # of a constant matrix, CVXPY can miscount the rows
+        return cp.Constant(1.0) <= 0
+    return constraint
 
 
 def _restated(part: Any, on_top: bool) -> Any:
