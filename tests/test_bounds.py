@@ -325,3 +325,21 @@ def test_a_fill_value_with_a_column_of_its_own(model, column, size):
     with suppress(cr.ConvergenceError if size > 1e6 else ()):
         model = fitted(model, inputs, np.r_[size, y[1:]])
         assert model.certificate_.primal_objective == pytest.approx(expected, rel=1e-5)
+
+
+@each([cr.LeastSquares(constraints=NonNegative()), cr.Lasso(0.1, constraints=Bounds(-1e30, 1e30))])
+def test_a_constant_target_under_constraints(model):
+    assert_allclose(fitted(model, X, np.full(len(y), -2.0)).predict(X), -2, atol=1e-12)
+
+
+def test_features_that_are_tiny_on_most_rows_are_no_fill_values():
+    x = np.linspace(0, 1, 40)[:, None]
+    bumps = np.exp(-(((x - np.linspace(0, 1, 30)) / 0.02) ** 2))
+    inputs = np.c_[bumps, bumps[:, 0] + bumps[:, 1]]
+    model = cr.Ridge().fit(inputs, x[:, 0])
+    assert model.certificate_.primal_objective == pytest.approx(oracles.by_hand(model, inputs, x[:, 0]))
+
+
+def test_verify_puts_a_users_penalty_on_the_plain_terms():
+    model = cr.ConvexRegressor(penalty=cp.sum_squares, basis=[cr.basis.Polynomial(2)]).fit(X[:, 0] + 3, y)
+    assert model.verify().table.loc["objective: fit against primal", "ok"]

@@ -35,6 +35,8 @@ class Certificate(Report):
         The gap that was asked for.
     note : str
         What the proof rests on, if that is not the data alone.
+    scale : float
+        What ``gap`` and ``floor`` are relative to.
     """
 
     primal_objective: float
@@ -46,6 +48,7 @@ class Certificate(Report):
     floor: float
     tol: float
     note: str = ""
+    scale: float = 0.0
 
     @cached_property
     def ok(self) -> bool:
@@ -92,11 +95,11 @@ class Certificate(Report):
         if unit == 1:
             return self
         primal, dual = unit * self.primal_objective, unit * self.dual_objective
-        return replace(self, primal_objective=primal, dual_objective=dual)
+        return replace(self, primal_objective=primal, dual_objective=dual, scale=abs(unit) * self.scale)
 
     def widened(self, above: float, below: float, floor: float) -> "Certificate":
         """The certificate with the primal objective raised, the dual one lowered, and a further absolute ``floor``."""
-        size = max(abs(self.primal_objective), TINY)
+        size = max(self.scale, TINY)
         primal, dual = self.primal_objective + max(above, 0.0), self.dual_objective - below
         gap, floor = self.gap + (max(above, 0.0) + below) / size, self.floor + floor / size
         return replace(self, primal_objective=primal, dual_objective=dual, gap=gap, floor=floor)
@@ -149,4 +152,4 @@ def from_gap(
         size, gap, widening = unfitted, primal - dual, 0.0
     size = max(size, TINY)
     relative = float(gap / size + widening), float(primal_residual), float(dual_residual), float(complementarity / size)
-    return Certificate(float(primal), float(dual), *relative, float(floor / size), tol, note.strip())
+    return Certificate(float(primal), float(dual), *relative, float(floor / size), tol, note.strip(), float(size))

@@ -37,7 +37,10 @@ class Regressor(Refitting):
         dual: Any = partial(formulations.loss_dual, objective=fitted.fit.objective, fit_intercept=fitted.intercept)
         if name.endswith("_primal"):
             dual = partial(getattr(formulations, name.replace("_primal", "_dual")), **parameters)
-        return Views(fitted, partial(getattr(formulations, name), **parameters), None if twin._custom() else dual)
+        primal, custom = partial(getattr(formulations, name), **parameters), twin._custom()
+        return (
+            Views(fitted, primal, dual) if custom is None else Views(fitted, primal, None, custom.penalty is not None)
+        )
 
     def primal(self) -> "Formulation":
         """The model's explicit problem, with its constraints, the solution and all multipliers loaded."""

@@ -101,7 +101,7 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     ridge, zeros = np.zeros(A.shape[1]), np.zeros(len(y))
     ridge[:d] = objective.l2 > 0
     q = zeros + objective.unit / (objective.C * factor.weight)
-    unfitted = objective.C / objective.unit * training.squares.unfitted / 2
+    unfitted = objective.C / objective.unit * training.squares.unfitted / 2 or None  # constant targets have none
     box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(centre, A) / len(y) ** 0.5
     problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets, unfitted=unfitted)
     if objective.l1:

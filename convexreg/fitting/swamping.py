@@ -8,11 +8,13 @@ import numpy as np
 from ..arrays import Array, typical
 from ..design import FeatureDesign
 from ..errors import ConvergenceError
+from ..features import KernelFeatures
 from ..linalg.factor import Rows, factor
 from ..linalg.inverse import invert
 from .records import Training
 
 SWAMPED = 1e9  # a column's root mean square over its typical entry, from which the rank is in doubt
+STANDS_OUT = 1e3  # times the largest entry of a typical row
 MARGIN = 100  # times the rounding of a column: a direction this weak counts as lost
 
 
@@ -24,9 +26,14 @@ def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
     usual = typical(np.abs(X[:: max(1, len(X) // 31)]))
     if not np.count_nonzero((sizes > SWAMPED * usual) & (usual > 0)):
         return
+    weight = data.weight if weighted else np.ones(len(X))
+    largest = np.abs(X).max(axis=1) * np.sqrt(weight)
+    if isinstance(design.features, KernelFeatures) or largest.max() <= STANDS_OUT * np.median(largest):
+        return  # features such as bumps are tiny on most rows, and no row stands out
     X, usual = np.column_stack([X, data.y]), np.append(usual, typical(np.abs(data.y)))  # y may share the fill value
-    X /= np.where(usual > 0, usual, np.abs(X).max(axis=0).clip(min=1e-300))
-    length, weight = np.maximum(np.abs(X).max(axis=1), 1.0), data.weight if weighted else np.ones(len(X))
+    most = np.abs(X).max(axis=0).clip(min=1e-200)
+    X /= np.where(usual > 1e-100 * most, usual, most)
+    length = np.maximum(np.abs(X).max(axis=1), 1.0)
 
     def rank(weight: Array) -> int:
         M = factor(Rows(X, np.zeros(len(X)), weight, np.zeros(X.shape[1] + 1))).R[:, 1 - training.intercept : -1]

@@ -36,6 +36,7 @@ class Views:
     fitted: Fitted
     primal_of: Builder
     dual_of: Builder | None
+    own_penalty: bool = False  # whether the user wrote one, which is on the plain terms of a basis
 
     @cached_property
     def training(self) -> Training:
@@ -46,6 +47,9 @@ class Views:
     def explicit(self) -> tuple[FeatureDesign, Array]:
         """Features of the rows of positive weight, and the fit's w on them."""
         fit, design = self.fitted.fit, self.training.design.explicit()
+        if self.own_penalty and isinstance(design.features, BasisFeatures) and fit.coef is not None:
+            plain = replace(design.features, centred=False)
+            return FeatureDesign(plain, plain(self.training.data.X)), fit.coef
         if fit.w is not None:
             return design, fit.w
         return design, design.matrix.T @ kernel_weights(fit)

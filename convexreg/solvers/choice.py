@@ -143,7 +143,11 @@ def _starts(
         if certify(working, trial, run.tol).ok:
             yield "warm", trial
     if osqp is not None:
-        yield from (("osqp", reduction.inward(point)) for point in osqp(problem, run))
+        last = None
+        for point in osqp(problem, run):
+            yield "osqp", (last := reduction.inward(point))
+        if run.solver == "osqp" and last is not None:  # too rough for the finish, so the structured route goes on
+            yield from (("structured", point) for point in structured_starts(working, run, last))
     if osqp is None or run.solver != "osqp":
         if near is None and not working.cost.any() and working.epsilon.all() and (flat := _inside_tube(working)):
             yield "structured", flat
