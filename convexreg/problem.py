@@ -39,6 +39,7 @@ FREE_OF_BOX = (
 )
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
 ROUGH_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
+WIDE_TUBE = 1e-3  # of ε: targets that differ by less set no scale
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
 
@@ -283,7 +284,10 @@ class Problem:
                 return size
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         tube = float(self.epsilon.max())
-        return max(scale(of_data, self.target_offset, tube) or tube or 1.0, self.least_spread)
+        least = (
+            self.least_spread if self.is_constraint[0] else max(self.least_spread, WIDE_TUBE * float(self.epsilon[0]))
+        )
+        return max(scale(of_data, self.target_offset, tube) or tube or 1.0, least)
 
     @cached_property
     def column_size(self) -> Array:

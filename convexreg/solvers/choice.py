@@ -20,7 +20,7 @@ from .structured import structured_starts
 WARM_COLUMNS, WARM_ROWS = 60, 20_000  # beyond these, the finish pivots too often or too slowly
 WARM_ROUNDS = 8  # of the finish from a warm start, before it is taken to be too far away
 MISLEADING = 10  # times the scale that the answer has
-MAX_RESTRICTIONS = 12  # rounds of adding the constraints that an answer breaks
+MAX_RESTRICTIONS = 20  # rounds of adding the constraints that an answer breaks
 
 Start = Callable[[Problem, Run], Iterator[Solution]]  # OSQP's points for a problem, each better than the last
 
@@ -169,8 +169,8 @@ def _on_binding_constraints(problem: Problem, failed: Solved, run: Run) -> Solve
 
     A constraint that holds nothing back still looks like data to the conditioning, and hides weak directions.
     """
-    equation = np.isinf(problem.lo) & np.isinf(problem.hi)
-    kept, solved = ~problem.is_constraint | equation, failed
+    always = ~problem.is_constraint | np.isinf(problem.lo) & np.isinf(problem.hi)
+    kept, solved = always, failed
     for _ in range(MAX_RESTRICTIONS):
         if kept.all() or failed.solver == "none":
             break
@@ -180,9 +180,10 @@ def _on_binding_constraints(problem: Problem, failed: Solved, run: Run) -> Solve
         beta[rows] = found.point.beta
         solved = judged(problem, found, Solution(beta, found.point.theta), run.tol)
         broken = ~kept & (np.asarray(solved.residual) < 0)
-        if solved.certificate.ok or not broken.any():
+        idle = kept & ~always & (beta == 0) & (not found.certificate.ok)
+        if solved.certificate.ok or not (broken | idle).any():
             break
-        kept |= broken
+        kept = kept & ~idle | broken
     return min(failed, solved, key=_badness)
 
 
