@@ -8,12 +8,15 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.optimize import linprog, nnls
+from sklearn.exceptions import ConvergenceWarning
 
 import convexreg as cr
 from convexreg.certificates.certificate import from_gap
 from convexreg.certificates.fenchel import certify
-from convexreg.constraints import Bounds, NonNegative, SumTo
+from convexreg.constraints import Bounded, Bounds, Concave, Convex, Decreasing, Increasing, NonNegative, SumTo
+from convexreg.constraints.rules import Rules
 from convexreg.linalg.gram import StoredGram
 from convexreg.losses import Loss, Objective, huber, squared
 from convexreg.problem import Problem, Solution
@@ -204,6 +207,24 @@ def test_a_linear_constraint_however_it_is_spelled(spelling):
 def test_a_constraint_that_nothing_can_meet_is_not_dropped(rule):
     with pytest.raises(ValueError, match="'odd'"):
         cr.LeastSquares(constraints=lambda v: {"odd": rule(v.coef)}).fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [Increasing(), Decreasing(over=(0, 3)), Convex(), Concave(), Bounded(upper=0.5)])
+def test_verify_sees_a_shape_that_the_search_missed(shape, monkeypatch):
+    x, name = np.linspace(0, 6, 40)[:, None], "your shapes at the training rows"
+    model = cr.LeastSquares(basis=cr.basis.Polynomial(5), constraints=[shape])
+    assert model.fit(x, np.sin(x[:, 0])).verify().table.loc[name, "ok"]
+    monkeypatch.setattr(Rules, "cuts", lambda *_: [])
+    monkeypatch.setattr(Rules, "tighten", lambda *_: False)
+    assert not model.fit(x, np.sin(x[:, 0])).verify().table.loc[name, "ok"]
+
+
+def test_a_sparse_lasso_that_is_stopped_early_claims_no_bound_from_its_few_columns():
+    wide = sparse.random(400, 2000, density=0.02, random_state=0, format="csr")
+    target = np.random.default_rng(0).normal(size=400)
+    optimum = cr.Lasso(3e-4).fit(wide, target).certificate_.primal_objective
+    with pytest.warns(ConvergenceWarning):
+        assert cr.Lasso(3e-4, max_iter=1).fit(wide, target).certificate_.dual_objective <= optimum
 
 
 def test_verify_reads_the_users_constraints_and_kernel_itself():

@@ -136,8 +136,8 @@ def test_semidefinite_programs_with_degenerate_optima(seed):
 def test_a_coarse_gap_passes_only_with_its_floor(monkeypatch):
     def solved_to(accuracy):
         monkeypatch.setattr(search, "CLARABEL_ACCURACIES", (accuracy,))
-        monkeypatch.setattr(search, "RESCALINGS", 1)
-        return cr.solve(cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1])).certificate
+        problem = cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1])
+        return solve_as_written(problem, {}, Run(rescalings=1))[0]
 
     certificate = solved_to(1e-7)
     assert 1e-9 < certificate.gap <= certificate.floor == 1e-7 and "curved" in certificate.note

@@ -34,9 +34,11 @@ class Rules:
         self.spread = 1.0
         self.functions: list[tuple[str | None, Any]] = []
         self.guards: dict[str, Guard] = {}
+        self.shapes: list[Shape] = []
         for key, entry in _entries(constraints):
             entry = clone(entry) if isinstance(entry, Constraint) else entry  # the user may change theirs later
             if isinstance(entry, Shape):
+                self.shapes.append(entry)
                 for name, guard in _renamed(key, entry.guards(domain, linear)).items():
                     if isinstance(guard, Guard):
                         self.guards[_unused(name, self.guards)] = guard

@@ -32,6 +32,15 @@ class Shape(Constraint):
         """By name: a Guard, or a function of the variables where one constraint states the shape exactly."""
         raise NotImplementedError
 
+    def breach(self, X: Array, predictions: Array, domain: Domain) -> float:
+        """The most by which the predictions at the rows X of one input break the shape over its range."""
+        low, high = self._box(domain)
+        inside = ((low <= X) & (high >= X)).all(axis=1) & (self.at is None)
+        return self._breach(X[inside], predictions[inside]) if inside.any() else 0.0
+
+    def _breach(self, X: Array, f: Array) -> float:
+        raise NotImplementedError
+
     def _box(self, domain: Domain) -> tuple[Array, Array]:
         """The data's range, with ``over`` in its place where given."""
         low, high, n_inputs = domain.low.copy(), domain.high.copy(), len(domain.low)
@@ -92,6 +101,17 @@ class _Derivative(Shape):
             else:
                 named[name] = self._guard(domain, False, self._sign, 0.0, self._order, j)
         return named
+
+    def _breach(self, X: Array, f: Array) -> float:
+        x, first = np.unique(X[:, 0], return_index=True)
+        f = self._sign * f[first]
+        if self._order == 1:
+            return float(np.max(np.maximum.accumulate(f) - f))
+        worst = 0.0
+        for k in 2 ** np.arange(((len(x) - 1) // 2).bit_length()):  # the height above chords of each length
+            share = (x[k:-k] - x[: -2 * k]) / (x[2 * k :] - x[: -2 * k])
+            worst = max(worst, float(np.max(f[k:-k] - f[: -2 * k] - share * (f[2 * k :] - f[: -2 * k]))))
+        return worst
 
 
 @dataclass(frozen=True)
@@ -193,3 +213,7 @@ class Bounded(Shape):
         if not named:
             raise ValueError("Bounded needs a finite lower=, upper= or both.")
         return named
+
+    def _breach(self, X: Array, f: Array) -> float:
+        below = 0.0 if self.lower is None else self.lower - f.min()
+        return float(max(below, 0.0 if self.upper is None else f.max() - self.upper, 0.0))

@@ -107,7 +107,9 @@ def _on_few_columns(training: Training, objective: Objective, run: Run) -> Fit:
     while True:
         pull = objective.C * np.abs((weight * residual) @ X) / objective.l1
         pull[chosen] = 0.0
-        if fit is not None and (pull.max() <= 1 + 1e-12 or not fit.certificate.ok):
+        if fit is not None and ((complete := pull.max() <= 1 + 1e-12) or not fit.certificate.ok):
+            if not complete:  # the bound is for the chosen columns, and all that is known of the rest is zero
+                fit = replace(fit, certificate=replace(fit.certificate, dual_objective=0.0, gap=1.0))
             return replace(fit, predictor=Features().predictor(w, fit.b), w=w, coef=w, point=None, factor=None)
         kept = w.nonzero()[0]
         chosen = np.union1d(kept, np.argsort(-pull)[: max(100, len(kept) // 2)])

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import EPS, TINY, Array, Matrix, squared_norms
+from ..arrays import EPS, TINY, Array, Matrix, dense, squared_norms
 from ..constraints.rules import Named, Rules
 from ..features import Features, KernelPredictor
 from ..fitting.constrained import model_variables
 from ..fitting.named import kernel_weights
 from ..solvers.explicit import COMPARISON
-from .comparing import Comparer
+from .comparing import VALUES, Comparer
 from .verification import Check
 
 BROKEN = 1e-6  # of its own terms
@@ -29,6 +29,16 @@ def as_stated(judge: Comparer) -> Iterator[Check]:
     breaches = [breach for curve, rules in enumerate(fit.rules) for breach in _breaches(judge, rules, curve)]
     if breaches:
         yield Check("your constraints at the fit", max(breaches), BROKEN)
+    if judge.training.data.X.shape[1] == 1 and any(rules.shapes for rules in fit.rules):
+        yield _shapes(judge)
+
+
+def _shapes(judge: Comparer) -> Check:
+    """Each shape on the predictions at the training rows, which needs no derivative and no search."""
+    X, curves = dense(judge.training.data.X), judge.predictions.reshape(len(judge.y), -1).T
+    pairs = zip(judge.fit.rules, curves, strict=False)
+    worst = max(shape.breach(X, curve, rules.domain) for rules, curve in pairs for shape in rules.shapes)
+    return judge.values("your shapes at the training rows", worst, 0.0, VALUES)
 
 
 def _kernel(judge: Comparer, predictor: KernelPredictor) -> Check:

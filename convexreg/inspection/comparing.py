@@ -16,6 +16,7 @@ from .views import Views
 
 OBJECTIVE = 1e-7  # relative
 VALUES = 1e-5  # of the targets' spread; near a smooth optimum, values err by the root of the objective's error
+RESCALINGS = 3  # fewer than a fit may take, since a fresh answer can be done without
 SOLVER_NAMES = {"osqp": "OSQP", "clarabel": "Clarabel"}
 
 
@@ -70,7 +71,7 @@ class Comparer:
 
     def solved(self, formulation: Formulation, name: str) -> bool:
         """Solve afresh. An answer that fails its own check says nothing about the fit, so it is set aside."""
-        answer = solve_checked(formulation.problem, Run(tol=1e-8))
+        answer = solve_checked(formulation.problem, Run(tol=1e-8, rescalings=RESCALINGS))
         self.solvers |= {SOLVER_NAMES[answer.solver]} if answer else set(SOLVER_NAMES.values())
         if answer is None or not answer.certificate.ok:
             self.notes.append(f"The {name} was too ill-conditioned for them, so it is not compared.")

@@ -16,6 +16,7 @@ class Run:
     """The settings of one fit, with its count of iterations.
 
     ``history``, if it is a list, receives (iteration, primal objective, dual objective) as the fit goes.
+    ``rescalings`` is how often a problem that is solved as written may be solved again in other units.
     """
 
     solver: str = "auto"
@@ -24,6 +25,7 @@ class Run:
     verbose: bool = False
     cache_size: float = 200
     shrinking: bool = True
+    rescalings: int = 8
     history: list[tuple[int, float, float]] | None = None
     n_iter: int = 0
     _bar: Any = field(default=None, repr=False)

@@ -33,7 +33,6 @@ OSQP_ACCURACY = 1e-7
 CLARABEL_ACCURACIES = (1e-13, 1e-10)  # past what it can reach, Clarabel may end worse than it was
 ANCHOR_ACCURACY = 1e-8
 CLARABEL_ITERATIONS = 200
-RESCALINGS = 8
 ZOOM = 1e-5  # the most by which the scale is refined at once, since the last answer may be no better
 NOISE = 1e-11  # an entry of a rescaled answer that is smaller than this may stand for zero
 SIGNIFICANT = 1e-7  # and one that is larger than this does not
@@ -96,7 +95,7 @@ class Search:
         """Solve, and then again in the units of the last answer, or on a finer scale around it."""
         local, prepaid, refine = self.program, np.zeros(len(self.program.b)), False
         units = scaled(local, columns, np.zeros(len(columns)))
-        for attempt in range(RESCALINGS if first else 3):
+        for attempt in range(self.run.rescalings if first else (self.run.rescalings + 1) // 3):
             last = None
             for solver, point in self._starts(units.program, first and not attempt):
                 if point.suspects == "conflict" and self._is_conflict(units, point.z):
