@@ -124,12 +124,20 @@ def first_point(problem: Problem, run: Run, warm: Solution | None) -> tuple[Solu
     """The structured route's first point and the solver's own Kβ, for a caller that certifies many at once."""
     reduction = merged(problem) or conditioned(problem)
     point = next(_starts(problem, reduction, run, None, warm))[1]
-    if len(point.beta) > FEW_ROWS:  # on fewer, SMO itself nearly always ends exact
-        point = finish(reduction.problem, point)
-    product = reduction.problem.product(point)
+    working, beta = reduction.problem, point.beta
+    # On few rows SMO nearly always ends exact. But unless a multiplier is clearly free, b may be any of an interval,
+    # and the finish must choose the one that every other route does.
+    if len(beta) > FEW_ROWS or not _has_clearly_free(working, beta):
+        point = finish(working, point)
+    product = working.product(point)
     if isinstance(reduction, Merged):
         product = np.asarray(product)[reduction.place]
     return _outward(problem, reduction, point), product
+
+
+def _has_clearly_free(problem: Problem, beta: Array) -> bool:
+    size = np.abs(beta)
+    return bool(np.minimum(np.minimum(beta - problem.lo, problem.hi - beta), size).max() > 1e-3 * size.max())
 
 
 def _starts(
