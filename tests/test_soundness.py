@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 import convexreg as cr
 from benchmarks.soundness import workers
 from benchmarks.soundness.cases import FAMILIES, draw, numbers
+from benchmarks.soundness.command import _one
 from benchmarks.soundness.objective import Rule
 from benchmarks.soundness.oracle import optimum
 from benchmarks.soundness.programs import Program
@@ -38,6 +39,11 @@ def test_a_slice_of_each_family(family):
 
 def test_a_slice_of_the_real_tables(data_folder):
     assert {examine(draw(number)).verdict for number in numbers(15, ["tables"])} == {"right"}
+
+
+@pytest.mark.parametrize("number", [11486, 18942, 47736])
+def test_kernel_ridge_on_raw_columns_is_not_taken_for_an_exact_fit(data_folder, number):
+    assert _one(number, 1).verdict == "right"
 
 
 def test_a_case_depends_only_on_its_seed_and_number():

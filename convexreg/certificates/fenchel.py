@@ -14,7 +14,7 @@ from ..arrays import EPS, TINY, Array
 from ..losses import best_multiplier, conjugate
 from ..problem import Problem, Solution
 from ..targets import scale
-from .certificate import FEASIBILITY, SAFETY, Certificate, from_gap
+from .certificate import FEASIBILITY, SAFETY, ZERO, Certificate, from_gap
 from .dual_point import DualPoint, dual_points
 
 OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
@@ -87,13 +87,16 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
 
     # Beside a kink, C times one rounding error can outweigh a penalty that still has to be minimised.
     may_be_zero = floor > 1e-7 * size and (problem.has_squares or penalty <= FEASIBILITY * floor)
+    unfitted = _unfitted(problem) if may_be_zero else 0.0
+    if problem.has_squares and problem.gram is not None and penalty > max(floor, ZERO * unfitted):
+        unfitted = 0.0  # a kernel's rounding grows with the multipliers, and does not make their penalty zero
     return from_gap(
         primal,
         gap,
         floor,
         tol,
         size=size,
-        unfitted=_unfitted(problem) if may_be_zero else 0.0,
+        unfitted=unfitted,
         widening=2 * best.widening,
         complementarity=complementarity,
         primal_residual=broken,
