@@ -46,6 +46,16 @@ def test_kernel_ridge_on_raw_columns_is_not_taken_for_an_exact_fit(data_folder, 
     assert _one(number, 1).verdict == "right"
 
 
+@pytest.mark.parametrize("number", [9200, 10598, 10704, 11752, 25563, 27696, 28276, 29504, 30286, 43225])
+def test_real_tables_with_dependent_columns_are_solved(data_folder, number):
+    assert _one(number, 1).verdict == "right"
+
+
+@pytest.mark.parametrize("number", [4911, 7248, 19869])
+def test_levels_on_near_copies_do_not_cross(number):
+    assert _one(number, 2).verdict == "right"
+
+
 def test_a_case_depends_only_on_its_seed_and_number():
     (number,) = numbers(1, ["units"])
     assert np.array_equal(draw(number, 1).y, draw(number, 1).y)

@@ -130,7 +130,6 @@ def from_gap(
     *,
     size: float | None = None,
     unfitted: float = 0.0,
-    resolution: float = ZERO,
     widening: float = 0.0,
     complementarity: float = 0.0,
     primal_residual: float = 0.0,
@@ -142,12 +141,12 @@ def from_gap(
     They are taken relative to the objective, or to a smaller ``size``. ``widening`` is a further part of the gap,
     as a share of the whole objective.
 
-    An objective that is zero gives nothing to be relative to. Only if the gap is all rounding, and that rounding
-    is under ``resolution`` of ``unfitted``, the objective of no fit, does that take its place.
+    An objective that is zero, or nearly lost in rounding, gives nothing to be relative to. Only if the gap is all
+    rounding, and that rounding is under ``ZERO`` of ``unfitted``, the objective of no fit, does that take its place.
     """
     dual = primal - gap - widening * abs(primal)
     size = abs(primal) if size is None else min(size, abs(primal))
-    if floor > COARSEST_FLOOR * abs(primal) and primal - dual <= floor <= resolution * unfitted:
+    if floor > COARSEST_FLOOR * abs(primal) and primal - dual <= floor <= ZERO * unfitted:
         note = f"The objective is zero to rounding, so the gap is relative to that of no fit. {note}"
         size, gap, widening = unfitted, primal - dual, 0.0
     size = max(size, TINY)

@@ -117,7 +117,7 @@ def _by_least_squares(problem: Problem, beta: Array, imbalance: Array, free: Arr
         stretches = np.zeros(len(rows), bool) if slope is None else slope[rows] > 0
         if slope is not None:
             in_box = stretches & ~(free[rows] & (q > 0))
-            weight[in_box] *= (slope[rows][in_box] / problem.box_scale) ** 2
+            weight[in_box] = (slope[rows][in_box] / problem.box_scale) ** 2 / stiffness
         A = problem.A if len(rows) == len(beta) else problem.A[rows]
         root = _inverse_root(problem, A, weight)
         if root.shape[1] < len(imbalance) and not elastic:

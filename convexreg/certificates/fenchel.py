@@ -41,8 +41,9 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
     slope, broken = best_multiplier(residual, lo, hi, epsilon, q), 0.0
     if problem.has_constraints:
         rows = (problem.is_constraint & (slope != 0)).nonzero()[0]
-        terms = problem.spread + problem.terms(point, rows)
-        broken = ((np.abs(residual[rows]) - epsilon[rows]) / terms).max(initial=0.0)
+        # Huge terms that cancel, as on nearly equal columns, excuse their own rounding and no more.
+        breach = np.abs(residual[rows]) - epsilon[rows] - SAFETY * EPS * problem.terms(point, rows)
+        broken = (breach / (problem.spread + np.abs(problem.y[rows]))).max(initial=0.0)
         slope[rows] = 0.0
     of_slope = conjugate(slope, epsilon, q)
     loss = slope * residual - of_slope

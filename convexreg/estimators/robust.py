@@ -88,6 +88,7 @@ class Huber(Regressor):
         near = (deviation > 0) & (deviation <= targets.FAR_TARGET * (size := targets.scale(y - middle, middle) or 1.0))
         least = 1e-6 * (weight[near] @ deviation[near] / weight.sum() or size)
         on_fit = np.abs(np.asarray(median.beta)) < weight / 2  # what is left of their residuals is rounding
+        on_fit |= np.abs(median.residual) <= median.certificate.floor * median.certificate.scale / weight.sum()
         scale = _weighted_median(np.where(on_fit, 0.0, np.abs(median.residual)), weight)
         delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
         start = warm or (median if training.n_rows > 200 else None)

@@ -38,16 +38,17 @@ def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
     ridge[: len(centre)] = objective.l2 > 0
     C, loss = objective.C / objective.unit * training.data.weight, objective.loss
     numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
-    problem = Problem(
-        gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, _offsets(centre, A), frame.offset
-    )
+    offsets = _offsets(training, objective, centre, A)
+    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, offsets, frame.offset)
     if objective.nu is not None:
         return replace(frame, n_levels=2), _with_free_tube(problem, objective.nu)
     return frame, problem if frame.n_curves == 1 else _with_curves(problem, frame, C)
 
 
-def _offsets(centre: Array, A: Matrix) -> Array:
-    """What centring took from each column. The intercept's column is exact."""
+def _offsets(training: Training, objective: Objective, centre: Array, A: Matrix) -> Array:
+    """What centring took from each column, here or before. The intercept's column is exact."""
+    if len(centre) and not (training.intercept or objective.l2 or objective.l1):
+        return training.squares.former_means()
     return np.append(np.abs(centre), np.zeros(A.shape[1] - len(centre)))
 
 
@@ -102,7 +103,7 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     ridge[:d] = objective.l2 > 0
     q = zeros + objective.unit / (objective.C * factor.weight)
     unfitted = objective.C / objective.unit * training.squares.unfitted / 2 or None  # constant targets have none
-    box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(centre, A) / len(y) ** 0.5
+    box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(training, objective, centre, A) / len(y) ** 0.5
     problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets, unfitted=unfitted)
     if objective.l1:
         require_coefficients(d)

@@ -33,13 +33,12 @@ def fit_ridge(training: Training, objective: Objective, run: Run, textbook: "Tex
     assert isinstance(training.design, FeatureDesign)
     squares, features, ridge = training.squares, training.design.features, objective.l2 / objective.C
     M, expansion = squares.reduced[:, :-1], features.expansion()
-    inverse = invert(M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:])
+    magnitude = squares.magnitude + (0.0 if ridge else squares.former_means() * squares.factor.weight**0.5)
+    inverse = invert(M, np.full(M.shape[1], ridge), magnitude, None if expansion is None else expansion[1:])
     starts = [("osqp", w) for w in islice(_osqp_coefficients(training, objective, run, textbook), 1)]
-    if run.solver != "osqp" or textbook is None:
-        starts.append(("structured", np.zeros(M.shape[1])))
-    if not starts:
+    if not starts and run.solver == "osqp" and textbook is not None:
         raise ConvergenceError(NO_START)
-    for solver, start in starts:  # noqa: B007
+    for solver, start in [*starts, ("structured", np.zeros(M.shape[1]))]:  # noqa: B007
         v, low, certificate = refine(squares, inverse, ridge, start, run.tol)
         if certificate.ok:
             break

@@ -63,9 +63,13 @@ def through_cvxpy(
 
     def rounding() -> float:
         """The coefficients of nearly equal columns are large, and their products with the data cancel."""
-        if basis is None:
+        if custom is None or custom.penalty is not None:
             return 0.0
-        return EPS * float(np.abs(link.dual_value) @ (abs(given.A) @ np.abs(basis @ theta.value)))
+        terms = abs(given.A) @ np.abs(theta.value if basis is None else basis @ theta.value)
+        if np.abs(residual.value).max() <= SAFETY * EPS * (terms + np.abs(given.y)).max():  # an exact fit
+            if np.isfinite(above_zero := abs(objective.value - _value_at(objective, residual, 0 * terms))):
+                return float(above_zero + EPS * np.abs(link.dual_value) @ terms)
+        return 0.0 if basis is None else EPS * float(np.abs(link.dual_value) @ terms)
 
     as_written = replace(run, solver="auto")  # solver= chooses among the routes of the library's own problems
     answer = solve_checked(explicit, as_written, centred=True, rounding=rounding)
@@ -91,6 +95,15 @@ def through_cvxpy(
     return Solved(point, certificate, answer.solver), prices
 
 
+def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> float:
+    solved = residual.value
+    residual.save_value(other)
+    with np.errstate(all="ignore"):
+        value = float(objective.value)
+    residual.save_value(solved)
+    return value
+
+
 def _on_factor(certificate: Certificate, problem: Problem, point: Solution, unfitted: float) -> Certificate:
     """The certificate, unless the rounding in a factor of the rows could hide more than it claims."""
     noise, softness = SAFETY * problem.rounding(point), 1 / problem.q[problem.q > 0]
@@ -111,11 +124,7 @@ def _on_true_residuals(
     size = scale(problem.y, problem.target_offset) or 1.0
     if not certificate.ok or np.median(np.abs(true)) <= COARSEST_FLOOR * size:
         return certificate
-    solved = residual.value
-    residual.save_value(true)
-    with np.errstate(all="ignore"):
-        value = float(objective.value)
-    residual.save_value(solved)
+    value = _value_at(objective, residual, true)
     error = abs(value - certificate.primal_objective)
     if error <= max(COARSEST_FLOOR, certificate.tol) * abs(value) or not np.isfinite(value) or not value:
         return certificate  # rounding may leave the domain of a loss, or of a dead zone that holds every row

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack, qr, solve_triangular
 
 from ..arrays import EPS, Array, squared_norms
 from ..threads import blas_threads
@@ -62,8 +62,11 @@ def _wide(M: Array, ridge: float) -> Inverse | None:
     if ill_conditioned and not ridge:
         return None
     if ill_conditioned:
-        _, singular, directions = np.linalg.svd(M, full_matrices=False)
-        return Inverse(directions.T / np.sqrt(singular**2 + ridge), np.zeros(M.shape[1], bool), True)
+        # With its largest rows first and its columns pivoted, QR is accurate in each row (Cox and Higham, 1998).
+        order = np.argsort(-squared_norms(M, axis=0))
+        Q, U, _ = qr(M.T[order], mode="economic", pivoting=True, check_finite=False)
+        root = Q @ invert(U.T, np.full(len(U), ridge), np.zeros(len(U))).root
+        return Inverse(root[np.argsort(order)], np.zeros(M.shape[1], bool), True)
     root = M.T @ (vectors / np.sqrt(values * (values + ridge)))
     return Inverse(root, np.full(M.shape[1], not ridge), False)
 
@@ -89,6 +92,8 @@ def _by_svd(scaled: Array, size: Array, noise: Array, to_user: Array | None) -> 
         seen, target = (null, root) if to_user is None else (to_user @ null, to_user @ root)
         lengths = np.maximum(np.linalg.norm(seen, axis=0), 1e-300)
         root = root - (null / lengths) @ np.linalg.lstsq(seen / lengths, target)[0]
+        if len(kept):  # the null space is known only to rounding, so that move leaves M·root a little skew
+            root = solve_triangular(np.linalg.qr(scaled @ (root * size[:, None]), mode="r"), root.T, trans=1).T
     return Inverse(root, dependent, True)
 
 

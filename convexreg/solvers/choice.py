@@ -167,9 +167,9 @@ def _outward(problem: Problem, reduction: Merged | Conditioned, point: Solution)
     point = reduction.outward(point)
     if np.count_nonzero(point.beta) or problem.cost.any():
         return point
-    if (problem.column_size * problem.ridge) @ np.abs(point.theta) > PRECISION * problem.spread:
-        return point
-    return with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
+    flat = with_central_intercepts(problem, Solution(point.beta, point.theta * (problem.ridge == 0) + 0.0))
+    (lower, upper), residual = problem.edges_at(flat), problem.residual(flat)
+    return flat if np.maximum(lower - residual, residual - upper).max() <= PRECISION * problem.spread else point
 
 
 def _on_binding_constraints(problem: Problem, failed: Solved, run: Run) -> Solved:

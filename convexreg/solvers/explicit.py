@@ -194,7 +194,7 @@ def _judged(
         if (centred or abs(value) <= floor) and not (search.nonnegative and prices_a_positive_term(program)):
             unfitted = _unfitted(program, search.sizes)
         if search.nonnegative and abs(value) <= floor:
-            gap = max(gap, abs(value))  # no bound above zero is resolved
+            gap = abs(value)  # zero is a lower bound, and none above it is resolved
         elif not centred and abs(value) <= min(floor, COARSEST_FLOOR * unfitted):
             unfitted = max(unfitted, abs(program.constant))  # which the other terms cancel, as in an expanded square
         if program.curved and not (centred or search.nonnegative) and abs(value) <= gap + floor:
