@@ -67,8 +67,8 @@ def through_cvxpy(
             return 0.0
         terms = abs(given.A) @ np.abs(theta.value if basis is None else basis @ theta.value)
         if np.abs(residual.value).max() <= SAFETY * EPS * (terms + np.abs(given.y)).max():  # an exact fit
-            if np.isfinite(above_zero := abs(objective.value - _value_at(objective, residual, 0 * terms))):
-                return float(above_zero + EPS * np.abs(link.dual_value) @ terms)
+            above_zero = abs(objective.value - _value_at(objective, residual, 0 * terms))
+            return float(np.nan_to_num(above_zero, posinf=0.0) + EPS * np.abs(link.dual_value) @ terms)
         return 0.0 if basis is None else EPS * float(np.abs(link.dual_value) @ terms)
 
     as_written = replace(run, solver="auto")  # solver= chooses among the routes of the library's own problems
