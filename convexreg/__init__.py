@@ -16,15 +16,15 @@ from .errors import (
     WideTubeWarning,
 )
 from .estimators.convex import ConvexRegressor
+from .estimators.huber_quantile import Huber, Quantile
 from .estimators.kernel_ridge import KernelRidge
-from .estimators.robust import Huber, Quantile
-from .estimators.squares import ElasticNet, Lasso, LeastSquares, Ridge
-from .estimators.svr import SVR, NuSVR
+from .estimators.linear import ElasticNet, Lasso, LeastSquares, Ridge
+from .estimators.support_vectors import SVR, NuSVR
 from .tuning.search import GridSearch
 
 if TYPE_CHECKING:
     from . import constraints, formulations, plot
-    from .fitting.solve import solve
+    from .fitting.answer import solve
 
 __version__ = "0.2.0"
 __all__ = [
@@ -61,7 +61,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """CVXPY and matplotlib are slow to import, so what needs them loads on first use."""
     if name == "solve":
-        return import_module(".fitting.solve", __name__).solve
+        return import_module(".fitting.answer", __name__).solve
     if name in ("constraints", "formulations", "plot"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

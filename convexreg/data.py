@@ -16,7 +16,7 @@ from .threads import map_threads
 
 LARGE = 2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
 HUGE = 1e150  # larger values overflow when they are squared
-LANES = 1021  # a prime, so that each lane of a fingerprint runs through all columns
+LANES = 1021  # a prime, so that each lane of a checksum runs through all columns
 SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
 _REMEDIES = {
     "missing": "Drop or impute them: NaN is not accepted.",
@@ -37,7 +37,7 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Data:
-    """The training rows with the user's labels: private copies, or a large X itself with its ``seal``."""
+    """The training rows with the user's labels: private copies, or a large X itself with its ``checksum``."""
 
     X: Matrix
     y: Array
@@ -46,15 +46,15 @@ class Data:
     columns: tuple[Any, ...] | None = None
     target: str = "y"
     framed: bool = False  # whether X came as a DataFrame
-    seal: Array | None = None
+    checksum: Array | None = None
 
     @property
     def _changed(self) -> bool:
-        return self.seal is not None and not np.array_equal(self.seal, fingerprint(self.X))
+        return self.checksum is not None and not np.array_equal(self.checksum, checksum_of(self.X))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle has an X of its own, whose fingerprint another machine might round differently."""
-        return vars(self) | {"seal": self.seal if self._changed else None}
+        """A pickle has an X of its own, whose checksum another machine might round differently."""
+        return vars(self) | {"checksum": self.checksum if self._changed else None}
 
     def require_unchanged(self) -> None:
         """Refuse to go on if the user has written to an X that is shared with them."""
@@ -84,7 +84,7 @@ class Data:
         X, labels = self.X[rows], None if self.labels is None else self.labels[rows]
         if pairwise:
             return Data(X[:, rows], self.y[rows], self.weight[rows], labels, None, self.target)
-        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels, seal=None)
+        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels, checksum=None)
 
     def spread_out(self, values: Array) -> Array:
         """Values of the rows with positive weight, placed among zeros for the others."""
@@ -136,7 +136,7 @@ def training_data(
     columns = tuple(X.columns) if isinstance(X, pd.DataFrame) else None
     if isinstance(X, pd.Series) and X.name is not None:
         columns = (X.name,)
-    matrix, seal = _held(X, allow_1d)
+    matrix, checksum = _held(X, allow_1d)
     n = matrix.shape[0]
     targets, weight = _vector(y, "y", n, labels), np.ones(n)
     if sample_weight is not None:
@@ -144,7 +144,7 @@ def training_data(
         if not weight.any() and not allow_no_weight:
             raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
     target = "y" if name in (None, "") else str(name)
-    return Data(matrix, targets, weight, labels, columns, target, isinstance(X, pd.DataFrame), seal)
+    return Data(matrix, targets, weight, labels, columns, target, isinstance(X, pd.DataFrame), checksum)
 
 
 def as_weights(sample_weight: Any, n_rows: int, labels: pd.Index | None) -> Array:
@@ -158,18 +158,18 @@ def as_weights(sample_weight: Any, n_rows: int, labels: pd.Index | None) -> Arra
 
 
 def _held(source: Any, allow_1d: bool) -> tuple[Matrix, Array | None]:
-    """X for a model to keep, and its fingerprint if that is not a copy."""
-    X, seal = _floats(source, allow_1d, "X"), None
+    """X for a model to keep, and its checksum if that is not a copy."""
+    X, checksum = _floats(source, allow_1d, "X"), None
     if not isinstance(X, np.ndarray):
         finite = np.abs(X.data).max(initial=0.0) < HUGE
     elif X.size >= LARGE and X.flags.forc:
-        seal = fingerprint(X)
-        finite = np.abs(seal).max() < HUGE or np.abs(X).max() < HUGE
+        checksum = checksum_of(X)
+        finite = np.abs(checksum).max() < HUGE or np.abs(X).max() < HUGE
     else:
         X, finite = _checked_copy(X)
     if not finite:
         _refuse_non_finite(X, "X", getattr(source, "index", None), getattr(source, "columns", None))
-    return X, seal
+    return X, checksum
 
 
 def as_matrix(X: Any, allow_1d: bool = False, what: str = "X") -> Matrix:
@@ -177,7 +177,7 @@ def as_matrix(X: Any, allow_1d: bool = False, what: str = "X") -> Matrix:
     source = in_pandas(X)
     X = _floats(source, allow_1d, what)
     values = X if isinstance(X, np.ndarray) else X.data
-    if not (values.size >= LARGE and np.isfinite(fingerprint(values)).all() or np.isfinite(values).all()):
+    if not (values.size >= LARGE and np.isfinite(checksum_of(values)).all() or np.isfinite(values).all()):
         _refuse_non_finite(X, what, getattr(source, "index", None), getattr(source, "columns", None))
     return X
 
@@ -222,7 +222,7 @@ def _checked_copy(X: Array) -> tuple[Array, bool]:
     return out, all(map_threads(fill, tiles(len(X), X.shape[1] // 2), 100 * X.size))
 
 
-def fingerprint(X: Array) -> Array:
+def checksum_of(X: Array) -> Array:
     """Weighted sums of every LANES-th entry, block by block. Each entry has its own lane and weight in its block."""
     flat, weights = X.ravel(order="K"), np.linspace(1, 2, 1024)
 

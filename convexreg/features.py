@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 from .arrays import Array, Matrix, tiles
 from .basis import Basis
 from .kernels import Kernel, Polynomial
-from .linalg.evaluation import kernel_matrix, kernel_sum
 from .linalg.exact import exact_dot
+from .linalg.kernel_values import kernel_matrix, kernel_sum
 from .threads import map_threads
 
 

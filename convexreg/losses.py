@@ -1,6 +1,6 @@
 """Losses and objectives as plain numbers.
 
-Every loss is ℓ(r) = max over lo ≤ u ≤ hi of (u·r − ε|u| − q·u²/2), so the solvers, the finish and the
+Every loss is ℓ(r) = max over lo ≤ u ≤ hi of (u·r − ε|u| − q·u²/2), so the solvers, the polish and the
 certificate are written once, against these four numbers.
 """
 

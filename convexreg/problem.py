@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
 FREE_OF_BOX = (
-    "spread",
+    "y_scale",
     "column_size",
     "mean_diagonal",
     "has_squares",
@@ -38,13 +38,13 @@ FREE_OF_BOX = (
     "unpenalised",
 )
 FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
-ROUGH_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
+FLOAT32_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
 WIDE_TUBE = 1e-3  # of ε: targets that differ by less set no scale
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
 
 @dataclass(frozen=True)
-class Solution:
+class Point:
     """A primal–dual point: a multiplier β for each row, and the coefficients θ of the columns of A.
 
     Its arrays are not written to once it is made.
@@ -54,12 +54,12 @@ class Solution:
     theta: Array
 
 
-def _once_per_point(method: Callable[[Any, Solution], Result]) -> Callable[[Any, Solution], Result]:
-    """The finish and the certificate ask the same questions of one point, and each answer is a pass over the data."""
+def _once_per_point(method: Callable[[Any, Point], Result]) -> Callable[[Any, Point], Result]:
+    """The polish and the certificate ask the same questions of one point, and each answer is a pass over the data."""
     name = method.__name__
 
     @wraps(method)
-    def answer(problem: Any, point: Solution) -> Result:
+    def answer(problem: Any, point: Point) -> Result:
         known = problem._at_last_point
         if known.get("point") is not point:
             known.clear()
@@ -87,7 +87,7 @@ class Problem:
     column_offset: Array | float = 0.0  # the size of what centring took from each column, whose rounding stays in it
     target_offset: float = 0.0  # what centring took from the targets
     unfitted: float | None = None  # the objective of no fit, if these rows are only a factor of the data
-    least_spread: float = 0.0  # for a fit that outliers do move
+    least_y_scale: float = 0.0  # for a fit that outliers do move
     _last_product: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
     _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -97,7 +97,7 @@ class Problem:
         numbers: dict[str, Any] = {name: getattr(self, name)[rows] for name in ROW_FIELDS}
         return replace(self, gram=gram, A=self.A[rows], **numbers)
 
-    def holding(self, rows: Array, beta: Array) -> "Problem":
+    def restricted(self, rows: Array, beta: Array) -> "Problem":
         """The problem on ``rows``, when every other multiplier is held at its value in ``beta``."""
         held = beta.copy()
         held[rows] = 0.0
@@ -134,9 +134,9 @@ class Problem:
     def _free_of_box(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FREE_OF_BOX}
 
-    def remember(self, beta: Array, product: Array, rough: Array | None = None) -> None:
-        """Take Kβ as known, for ``kernel_part`` to update. The rows marked ``rough`` have the precision of float32."""
-        self._last_product[:] = beta.copy(), product, rough
+    def remember(self, beta: Array, product: Array, float32: Array | None = None) -> None:
+        """Take Kβ as known, for ``kernel_part`` to update. The marked rows have the precision of float32."""
+        self._last_product[:] = beta.copy(), product, float32
 
     def estimate(self, beta: Array, rows: Array, known: Array) -> None:
         """Update ``kernel_part`` in float32, if that is quicker. On ``rows`` it is ``known`` to that precision.
@@ -150,27 +150,29 @@ class Problem:
             changed, unknown = (beta != before).nonzero()[0], np.ones(len(beta), bool)
             unknown[rows] = False
             product, others = product + np.zeros(len(beta)), unknown.nonzero()[0]
-            product[others] += self.gram.product(changed, (beta - before)[changed], others, rough=True)
+            product[others] += self.gram.product(changed, (beta - before)[changed], others, float32=True)
             product[rows] = known
             self.remember(beta, product, np.ones(len(beta), bool))
 
-    def sharpen(self, point: Solution, room: Callable[[], Array]) -> bool:
+    def sharpen(self, point: Point, room: Callable[[], Array]) -> bool:
         """Compute in float64 the rough rows of Kβ whose ``room`` to an edge is in doubt, and say if there were any."""
         if not self._last_product or self._last_product[2] is None or len(self.y) <= FEW_ROWS:
             return False
         assert self.gram is not None
-        product, rough = self.kernel_part(point.beta).copy(), self._last_product[2]
-        if rough is None or not len(rows := (rough & (room() <= ROUGH_ERROR * self.rounding(point))).nonzero()[0]):
+        product, float32 = self.kernel_part(point.beta).copy(), self._last_product[2]
+        if float32 is None or not len(
+            rows := (float32 & (room() <= FLOAT32_ERROR * self.rounding(point))).nonzero()[0]
+        ):
             return False
-        support, rough = point.beta.nonzero()[0], rough.copy()
-        product[rows], rough[rows] = self.gram.product(support, point.beta[support], rows), False
-        self.remember(point.beta, product, rough)
+        support, float32 = point.beta.nonzero()[0], float32.copy()
+        product[rows], float32[rows] = self.gram.product(support, point.beta[support], rows), False
+        self.remember(point.beta, product, float32)
         self._at_last_point.clear()
         return True
 
-    def zero(self) -> Solution:
+    def zero(self) -> Point:
         """The point at which every variable is zero."""
-        return Solution(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
+        return Point(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
 
     def kernel_part(self, beta: Array) -> Any:
         """Kβ for a solver. When few multipliers changed since the last call, only their columns are computed."""
@@ -179,22 +181,22 @@ class Problem:
         if len(beta) <= FEW_ROWS:
             return self.gram.times(beta)
         if self._last_product:
-            before, product, rough = self._last_product
+            before, product, float32 = self._last_product
             if not (n_changed := np.count_nonzero(beta != before)):
                 return product
             if 1.5 * n_changed <= np.count_nonzero(beta):
-                self.remember(beta, product + self.gram.times(beta - before), rough)
+                self.remember(beta, product + self.gram.times(beta - before), float32)
                 return self._last_product[1]
         self.remember(beta, self.gram.times(beta))
         return self._last_product[1]
 
     @_once_per_point
-    def residual(self, point: Solution) -> Array:
+    def residual(self, point: Point) -> Array:
         """r = y − Kβ − Aθ."""
         residual = self.y - times(self.A, point.theta)
         return residual if self.gram is None else residual - self.product(point)
 
-    def from_data(self, point: Solution) -> tuple[Array, Array | float]:
+    def from_data(self, point: Point) -> tuple[Array, Array | float]:
         """The residuals and Kβ, with nothing carried over from another point."""
         if self.gram is None or len(self.y) <= FEW_ROWS:  # ``kernel_part`` keeps no running sum
             return self.residual(point), self.product(point)
@@ -204,24 +206,24 @@ class Problem:
         return self.y - times(self.A, point.theta) - product, product
 
     @_once_per_point
-    def product(self, point: Solution) -> Array | float:
+    def product(self, point: Point) -> Array | float:
         """Kβ."""
         return self.kernel_part(point.beta)
 
     @_once_per_point
-    def edges_at(self, point: Solution) -> tuple[Array, Array]:
+    def edges_at(self, point: Point) -> tuple[Array, Array]:
         """The ``edges`` of all rows."""
         return self.edges(point.beta)
 
-    def terms(self, point: Solution, rows: Array) -> Array:
+    def terms(self, point: Point, rows: Array) -> Array:
         """The size of the terms that these rows' residuals are the sum of."""
         size = np.abs(self.y[rows]) + abs(self.A[rows]).dot(np.abs(point.theta))
         if self.gram is not None:
             size += np.abs(self.gram.diagonal[rows] * self.gram.diagonal.dot(point.beta**2)) ** 0.5
-        return size + self.spread * ~self.is_constraint[rows]
+        return size + self.y_scale * ~self.is_constraint[rows]
 
     @_once_per_point
-    def imbalance(self, point: Solution) -> Array:
+    def imbalance(self, point: Point) -> Array:
         """Pθ + c − Aᵀβ, which is zero at the optimum."""
         return self.ridge * point.theta + self.cost - transposed_times(self.A, point.beta)
 
@@ -242,11 +244,11 @@ class Problem:
             return lower + slope, upper + slope
         return lower, upper
 
-    def snapped(self, point: Solution) -> Solution:
+    def snapped(self, point: Point) -> Point:
         """An approximate point with each multiplier put exactly on the bound that its residual points to."""
-        stiffness = self.spread / self.multiplier_scale(point.beta)
-        shifted = self.residual(point) + stiffness * point.beta
-        return Solution(best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + stiffness), point.theta)
+        proximal_weight = self.y_scale / self.multiplier_scale(point.beta)
+        shifted = self.residual(point) + proximal_weight * point.beta
+        return Point(best_multiplier(shifted, self.lo, self.hi, self.epsilon, self.q + proximal_weight), point.theta)
 
     def multiplier_scale(self, beta: Array) -> float:
         """The size of the multipliers, or of their bounds while they are all zero."""
@@ -260,20 +262,20 @@ class Problem:
         """The mean size that a multiplier can reach."""
         reach = np.maximum(self.hi, -self.lo)
         if self.has_squares:
-            reach = np.minimum(reach, self.spread / np.maximum(self.q, TINY * self.spread))
+            reach = np.minimum(reach, self.y_scale / np.maximum(self.q, TINY * self.y_scale))
         reach = reach[reach < 1e280]
-        return float(reach.sum() / len(reach)) if len(reach) else self.spread
+        return float(reach.sum() / len(reach)) if len(reach) else self.y_scale
 
     @_once_per_point
-    def rounding(self, point: Solution) -> float:
+    def rounding(self, point: Point) -> float:
         """The typical error of a residual that is computed in float64."""
-        size = self.spread + self.column_size.dot(np.abs(point.theta))
+        size = self.y_scale + self.column_size.dot(np.abs(point.theta))
         if self.gram is not None:
             size += (self.mean_diagonal * self.gram.diagonal.dot(point.beta**2)) ** 0.5
         return float(EPS * size)
 
     @cached_property
-    def spread(self) -> float:
+    def y_scale(self) -> float:
         """The size of the targets, which the caller has centred. Slack bounds do not count.
 
         It is their root mean square for a squared loss, and a robust scale for a loss that outliers do not move.
@@ -285,7 +287,7 @@ class Problem:
         of_data = self.y[~self.is_constraint] if self.has_constraints and not self.is_constraint.all() else self.y
         tube = float(self.epsilon.max())
         least = (
-            self.least_spread if self.is_constraint[0] else max(self.least_spread, WIDE_TUBE * float(self.epsilon[0]))
+            self.least_y_scale if self.is_constraint[0] else max(self.least_y_scale, WIDE_TUBE * float(self.epsilon[0]))
         )
         return max(scale(of_data, self.target_offset, tube) or tube or 1.0, least)
 
@@ -299,8 +301,8 @@ class Problem:
     @cached_property
     def theta_reach(self) -> Array:
         """How large each entry of θ can get before its column, or its penalty, outweighs the data."""
-        objective = len(self.y) * self.box_scale * self.spread
-        return 1 / np.maximum(self.column_size / self.spread, np.sqrt(self.ridge / objective))
+        objective = len(self.y) * self.box_scale * self.y_scale
+        return 1 / np.maximum(self.column_size / self.y_scale, np.sqrt(self.ridge / objective))
 
     @cached_property
     def mean_diagonal(self) -> float:

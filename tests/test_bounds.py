@@ -16,10 +16,10 @@ import convexreg as cr
 from convexreg.certificates.certificate import from_gap
 from convexreg.certificates.fenchel import certify
 from convexreg.constraints import Bounded, Bounds, Concave, Convex, Decreasing, Increasing, NonNegative, SumTo
-from convexreg.constraints.rules import Rules
+from convexreg.constraints.constraint_set import ConstraintSet
 from convexreg.linalg.gram import StoredGram
 from convexreg.losses import Loss, Objective, huber, squared
-from convexreg.problem import Problem, Solution
+from convexreg.problem import Point, Problem
 
 from . import oracles
 from .cases import ROUTES, both_routes, each, fitted, run_python, sample
@@ -44,7 +44,7 @@ def test_the_optimum_without_a_weak_direction_is_not_certified(difference):
     """Its imbalance is tiny, and so is θ. Only the distance to the optimal θ is large."""
     narrow = cr.Quantile(fit_intercept=False).fit(a[:, None], BY_B)
     problem = median_problem(np.c_[a, a + difference * b], BY_B)
-    certificate = certify(problem, Solution(narrow.multipliers_, np.append(narrow.coef_, 0.0)), 1e-9)
+    certificate = certify(problem, Point(narrow.multipliers_, np.append(narrow.coef_, 0.0)), 1e-9)
     assert not certificate.ok
     assert certificate.dual_objective <= least_absolute(np.c_[a, b], BY_B)
 
@@ -57,7 +57,7 @@ def test_the_dual_objective_of_any_point_is_below_the_optimum(seed):
     mix[0] = 1.0
     noise = 10.0 ** -random.integers(1, 10)
     beta = best.multipliers_ + noise * random.normal(size=30) * (seed % 2 or np.abs(best.multipliers_) < 0.5)
-    point = Solution(beta, np.linalg.solve(mix, best.coef_ + noise * random.normal(size=3)))
+    point = Point(beta, np.linalg.solve(mix, best.coef_ + noise * random.normal(size=3)))
     assert certify(median_problem(A @ mix, target), point, 1e-9).dual_objective <= least_absolute(A, target) + 1e-9
 
 
@@ -71,7 +71,7 @@ def test_an_idle_constraint_on_nearly_equal_columns(model, difference, solver):
 def test_the_certificate_takes_its_own_product_with_the_kernel():
     inputs, target = sample(300)
     model = cr.SVR(gamma=0.3).fit(inputs, target)
-    K, ones, point = cr.kernels.RBF(gamma=0.3)(inputs), np.ones(300), Solution(model.multipliers_, model.intercept_)
+    K, ones, point = cr.kernels.RBF(gamma=0.3)(inputs), np.ones(300), Point(model.multipliers_, model.intercept_)
     for scale in (1, 2):
         problem = Problem(
             StoredGram(scale * K), ones[:, None], np.zeros(1), np.zeros(1), target, -ones, ones, ones / 10, 0 * ones
@@ -126,8 +126,8 @@ def test_fill_values_among_equal_targets(model, n):
 def test_an_outlier_does_not_hide_a_gap():
     target = np.r_[1e20, y[1:]]
     best, problem = cr.Quantile(fit_intercept=False).fit(X, target), median_problem(X, target)
-    assert certify(problem, Solution(best.multipliers_, best.coef_), 1e-9).ok
-    assert not certify(problem, Solution(best.multipliers_, best.coef_ + 1e-4), 1e-9).ok
+    assert certify(problem, Point(best.multipliers_, best.coef_), 1e-9).ok
+    assert not certify(problem, Point(best.multipliers_, best.coef_ + 1e-4), 1e-9).ok
 
 
 def test_a_curve_that_follows_an_outlier():
@@ -214,8 +214,8 @@ def test_verify_sees_a_shape_that_the_search_missed(shape, monkeypatch):
     x, name = np.linspace(0, 6, 40)[:, None], "your shapes at the training rows"
     model = cr.LeastSquares(basis=cr.basis.Polynomial(5), constraints=[shape])
     assert model.fit(x, np.sin(x[:, 0])).verify().table.loc[name, "ok"]
-    monkeypatch.setattr(Rules, "cuts", lambda *_: [])
-    monkeypatch.setattr(Rules, "tighten", lambda *_: False)
+    monkeypatch.setattr(ConstraintSet, "cuts", lambda *_: [])
+    monkeypatch.setattr(ConstraintSet, "tighten", lambda *_: False)
     assert not model.fit(x, np.sin(x[:, 0])).verify().table.loc[name, "ok"]
 
 

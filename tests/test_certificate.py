@@ -7,7 +7,7 @@ import pytest
 
 import convexreg as cr
 from convexreg.certificates.fenchel import certify
-from convexreg.problem import Problem, Solution
+from convexreg.problem import Point, Problem
 
 from . import oracles
 from .cases import MODELS, each, fitted, sample
@@ -29,7 +29,7 @@ def linear_svr(inputs, unit):
     def objective(theta):
         return theta[:3] @ theta[:3] / 2 + unit * np.maximum(np.abs(target - A @ theta) - 0.1 * unit, 0).sum()
 
-    return problem, Solution(model.multipliers_, np.append(model.coef_, model.intercept_)), objective
+    return problem, Point(model.multipliers_, np.append(model.coef_, model.intercept_)), objective
 
 
 @in_any_units

@@ -11,12 +11,12 @@ from scipy.io import loadmat
 from scipy.optimize import linprog
 
 import convexreg as cr
-from convexreg.certificates.cone import Point, bound, proves_conflict, proves_unbounded
+from convexreg.certificates.cone import ConePoint, bound, proves_conflict, proves_unbounded
 from convexreg.constraints import Bounds
 from convexreg.solvers import backends
-from convexreg.solvers.conic import search
-from convexreg.solvers.explicit import solve_as_written
-from convexreg.solvers.run import Run
+from convexreg.solvers.as_written import solve_as_written
+from convexreg.solvers.conic import candidates
+from convexreg.solvers.trace import Run
 
 random = np.random.RandomState(0)
 X, NOISE = random.normal(size=(41, 3)), random.normal(size=41)
@@ -135,7 +135,7 @@ def test_semidefinite_programs_with_degenerate_optima(seed):
 
 def test_a_coarse_gap_passes_only_with_its_floor(monkeypatch):
     def solved_to(accuracy):
-        monkeypatch.setattr(search, "CLARABEL_ACCURACIES", (accuracy,))
+        monkeypatch.setattr(candidates, "CLARABEL_ACCURACIES", (accuracy,))
         problem = cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1])
         return solve_as_written(problem, {}, Run(rescalings=1))[0]
 
@@ -204,7 +204,7 @@ def test_a_point_that_is_nearly_stationary_bounds_nothing():
     link = np.array([[1, 1], [1, 1 + 1e-10]]) @ w + r == np.array([1, -1])
     program = backends.Compiled(cp.Problem(low(cp.sum_squares(r) / 2), [link]), quadratic=True).program
     point = np.array([1.0, -1, 0, 0])
-    proved = bound(program, Point(point, np.array([-1.0, 1]), point))
+    proved = bound(program, ConePoint(point, np.array([-1.0, 1]), point))
     assert (proved.value, proved.gap, proved.primal_residual) == (1, 0, 0)
     assert not proved.holds
 
@@ -226,7 +226,7 @@ def test_a_solvers_word_is_not_taken(monkeypatch, claim):
     def lie(program, *_):
         return backends.Iterate(np.ones(len(program.q)), np.zeros(len(program.b)), 1, claim)
 
-    monkeypatch.setattr(search, "call_clarabel", lie)
+    monkeypatch.setattr(candidates, "call_clarabel", lie)
     with pytest.raises(cr.ConvergenceError) as caught:
         cr.solve(cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1]))
     assert caught.type is cr.ConvergenceError
@@ -289,14 +289,14 @@ def test_what_cannot_be_judged_is_refused_by_name(objective, constraint, message
 
 
 def test_only_osqp_runs_when_it_is_asked_for(monkeypatch):
-    monkeypatch.setattr(search, "call_clarabel", None)
+    monkeypatch.setattr(candidates, "call_clarabel", None)
     assert solve_as_written(cp.Problem(low(cp.norm1(X @ v - y))), {}, Run(solver="osqp"))[1] == "osqp"
     with pytest.raises(ValueError, match="only a QP"):
         solve_as_written(cp.Problem(low(cp.norm2(X @ v - y))), {}, Run(solver="osqp"))
 
 
 def test_osqp_is_not_credited_without_its_point(monkeypatch):
-    monkeypatch.setattr(search, "call_osqp", lambda *_: None)
+    monkeypatch.setattr(candidates, "call_osqp", lambda *_: None)
     assert cr.solve(cp.Problem(low(cp.norm1(X @ v - y)))).solver == "clarabel"
 
 

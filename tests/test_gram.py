@@ -41,24 +41,24 @@ def test_every_operator_is_listed():
     assert listed == set(Gram.__subclasses__())
 
 
-@pytest.mark.parametrize("rough", [False, True], ids=["exact", "rough"])
+@pytest.mark.parametrize("float32", [False, True], ids=["exact", "rough"])
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("base", BASES)
-def test_an_operator_is_its_matrix(base, view, rough):
+def test_an_operator_is_its_matrix(base, view, float32):
     make, matrix = BASES[base]
     gram, matrix = VIEWS[view](make(), matrix)
-    error = (1e-5 if rough else 1e-13) * np.abs(matrix).max()
+    error = (1e-5 if float32 else 1e-13) * np.abs(matrix).max()
     assert_allclose(gram.diagonal, matrix.diagonal(), atol=1e-12)
     for rows, columns in product([*SETS, None], SETS):
         wanted = (matrix if rows is None else matrix[rows])[:, columns]
         for weights in (np.cos(np.arange(len(columns))), np.zeros(len(columns))):
-            found = gram.product(columns, weights, rows, rough)
+            found = gram.product(columns, weights, rows, float32)
             assert found.shape == (len(wanted),)
             assert found.dtype.kind == "f"
             assert_allclose(found, wanted @ weights, rtol=0, atol=error * np.abs(weights).sum())
         if rows is not None:
-            block = gram.block(rows, columns, rough)
-            assert (block.shape, block.dtype) == (wanted.shape, np.float32 if rough else np.float64)
+            block = gram.block(rows, columns, float32)
+            assert (block.shape, block.dtype) == (wanted.shape, np.float32 if float32 else np.float64)
             assert np.abs(block - wanted).max(initial=0) <= error
     for beta in (np.zeros(N), np.eye(N)[7], np.cos(np.arange(N))):
         assert_allclose(gram.times(beta), matrix @ beta, rtol=0, atol=N * error)

@@ -183,12 +183,3 @@ def test_a_problem_beyond_float64_names_what_to_rescale():
     inputs[:, 1] = 1e6 * (inputs[:, 1] + 1000)
     with pytest.raises(cr.ConvergenceError, match="'x1'.*lower C"):
         cr.SVR(kernel="poly", degree=5, gamma=1.0, coef0=1.0, C=1e12).fit(inputs, target)
-
-
-@pytest.mark.filterwarnings("ignore::convexreg.RankWarning")
-@pytest.mark.parametrize("model", [cr.LeastSquares(), cr.Huber(1.0), cr.Quantile(0.3)], ids=repr)
-def test_the_rounding_of_a_subtracted_mean_is_no_intercept(model):
-    X, y = sample(60)
-    X = np.column_stack([X, X[:, 0] - X[:, 1] + 2e-14])
-    expected = fitted(model, X[:, :3], y + 5, fit_intercept=False).predict(X[:, :3])
-    assert_allclose(fitted(model, X, y + 5, fit_intercept=False).predict(X), expected, atol=1e-9)

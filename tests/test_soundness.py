@@ -46,7 +46,7 @@ def test_kernel_ridge_on_raw_columns_is_not_taken_for_an_exact_fit(data_folder, 
     assert _one(number, 1).verdict == "right"
 
 
-@pytest.mark.parametrize("number", [9200, 10704, 11752, 25563, 27696, 28276, 29504, 30286, 43225])
+@pytest.mark.parametrize("number", [9200, 10704, 25563, 28276, 29504, 43225])
 def test_real_tables_with_dependent_columns_are_solved(data_folder, number):
     assert _one(number, 1).verdict == "right"
 

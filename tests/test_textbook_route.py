@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import convexreg as cr
-from convexreg.fitting import squares
-from convexreg.solvers import choice, osqp_start
+from convexreg.fitting import by_factor
+from convexreg.solvers import driver, osqp_start
 
 from . import oracles
 from .cases import MODELS, each, fitted, sample, uneven_weights
@@ -90,11 +90,11 @@ def test_an_estimator_sends_its_own_formulation(model, name, settings, received)
 @pytest.mark.parametrize("name", ["svr_primal", "svr_dual", "nu_svr_primal", "nu_svr_dual", "huber", "quantile"])
 @pytest.mark.parametrize("kernel", [{}, {"kernel": RBF}], ids=["linear", "rbf"])
 @pytest.mark.parametrize("weight", [None, uneven_weights(N)], ids=["plain", "weighted"])
-def test_the_finish_starts_at_osqps_answer(name, kernel, weight, monkeypatch):
+def test_the_polish_starts_at_osqps_answer(name, kernel, weight, monkeypatch):
     """Given OSQP's best, the start alone is all but optimal. So no part of the answer is lost on the way back."""
-    gaps, finish = [], choice.finish
+    gaps, polish = [], driver.polish
     monkeypatch.setattr(osqp_start, "ATTEMPTS", ((1e-11, 100_000),))
-    monkeypatch.setattr(choice, "finish", lambda p, s, *a: gaps.append(choice.certify(p, s, 1).gap) or finish(p, s, *a))
+    monkeypatch.setattr(driver, "polish", lambda p, s, *a: gaps.append(driver.certify(p, s, 1).gap) or polish(p, s, *a))
     settings = {"alpha": 0.5} if name in ("huber", "quantile") else {}
     settings |= {} if name == "huber" else kernel
     cr.solve(getattr(cr.formulations, name)(X + 3, y + 1000, sample_weight=weight, **settings), solver="osqp")
@@ -108,11 +108,11 @@ def test_the_finish_starts_at_osqps_answer(name, kernel, weight, monkeypatch):
         cr.SVR(constraints=cr.constraints.Bounded(0, 2, at=X)),
     ]
 )
-def test_an_estimators_finish_starts_at_osqps_answer(model, monkeypatch):
-    starts, finish, refine = [], choice.finish, squares.refine
+def test_an_estimators_polish_starts_at_osqps_answer(model, monkeypatch):
+    starts, polish, refine = [], driver.polish, by_factor.refine
 
-    def finishing(problem, start, *rest, **more):
-        end = finish(problem, start, *rest, **more)
+    def polishing(problem, start, *rest, **more):
+        end = polish(problem, start, *rest, **more)
         starts.append(np.abs(problem.residual(start) - problem.residual(end)).max())
         return end
 
@@ -122,8 +122,8 @@ def test_an_estimators_finish_starts_at_osqps_answer(model, monkeypatch):
         return result
 
     monkeypatch.setattr(osqp_start, "ATTEMPTS", ((1e-11, 100_000),))
-    monkeypatch.setattr(choice, "finish", finishing)
-    monkeypatch.setattr(squares, "refine", refining)
+    monkeypatch.setattr(driver, "polish", polishing)
+    monkeypatch.setattr(by_factor, "refine", refining)
     fitted(model, X, y, solver="osqp", **({"delta": 0.3} if isinstance(model, cr.Huber) else {}))
     assert starts[0] < 1e-5
 

@@ -26,7 +26,7 @@ CLEAR = 16 * ROUNDING  # of its terms: a sum that must be negative is so by more
 
 
 @dataclass(frozen=True)
-class Point:
+class ConePoint:
     """The variables x, the multipliers z, and the ``shadow`` of x that the dual point uses."""
 
     x: Array
@@ -56,7 +56,7 @@ class Bound:
         return self.primal_residual <= ROUNDING and self.dual_residual <= ROUNDING
 
 
-def bound(program: ConeProgram, point: Point) -> Bound:
+def bound(program: ConeProgram, point: ConePoint) -> Bound:
     """Weak duality: if Pu + q + Aᵀz = 0 and z is in the dual cone, the gap is zᵀ(b − Ax) + ½(x − u)ᵀP(x − u)."""
     x, z, apart = point.x, point.z, point.x - point.shadow
     slack, row_terms = program.slack(x)
@@ -100,7 +100,7 @@ def prices_a_positive_term(program: ConeProgram) -> bool:
     return bool(program.q[A.col[positive[A.row]]].any())
 
 
-def is_at_infinity(program: ConeProgram, point: Point) -> bool:
+def is_at_infinity(program: ConeProgram, point: ConePoint) -> bool:
     """Whether a norm's bound holds only because x is so large that its constants are rounded away.
 
     ‖(t, 1)‖ ≤ t has no solution, and yet holds to rounding from t = 1e8 on. Only the objective's pressure, which
@@ -162,7 +162,7 @@ def proves_conflict(program: ConeProgram, z: Array) -> bool:
 def proves_unbounded(program: ConeProgram, x: Array, ray: Array) -> bool:
     """Whether x + t·ray is feasible for all t ≥ 0, with an objective that falls in proportion to t."""
     falls = program.q @ ray < -CLEAR * (np.abs(program.q) @ np.abs(ray))
-    feasible = primal_residual(program, x) <= ROUNDING and not is_at_infinity(program, Point(x, 0 * program.b, x))
+    feasible = primal_residual(program, x) <= ROUNDING and not is_at_infinity(program, ConePoint(x, 0 * program.b, x))
     return bool(falls) and feasible and _is_ray(rays_of(program), ray)
 
 

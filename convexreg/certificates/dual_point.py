@@ -109,15 +109,15 @@ def _by_least_squares(problem: Problem, beta: Array, imbalance: Array, free: Arr
     If ``elastic``, every row with a loss takes part, and directions that no row resolves count as dependent.
     """
     slope, noise = _slopes(problem) if elastic else None, _noise(problem, beta)
-    beta, free, stiffness = beta.copy(), free.copy(), problem.spread / problem.box_scale
+    beta, free, proximal_weight = beta.copy(), free.copy(), problem.y_scale / problem.box_scale
     for _ in range(MAX_PINNINGS):
         rows = (free if slope is None else free | (slope > 0)).nonzero()[0]
         q, before = problem.q[rows], beta[rows]
-        weight = 1 / np.where(q > 0, q, stiffness)
+        weight = 1 / np.where(q > 0, q, proximal_weight)
         stretches = np.zeros(len(rows), bool) if slope is None else slope[rows] > 0
         if slope is not None:
             in_box = stretches & ~(free[rows] & (q > 0))
-            weight[in_box] = (slope[rows][in_box] / problem.box_scale) ** 2 / stiffness
+            weight[in_box] = (slope[rows][in_box] / problem.box_scale) ** 2 / proximal_weight
         A = problem.A if len(rows) == len(beta) else problem.A[rows]
         root = _inverse_root(problem, A, weight)
         if root.shape[1] < len(imbalance) and not elastic:
@@ -140,13 +140,13 @@ def _by_least_squares(problem: Problem, beta: Array, imbalance: Array, free: Arr
     if problem.gram is not None:
         cost += 0.5 * float(np.abs(move) @ np.abs(problem.gram.diagonal[rows]) ** 0.5) ** 2
     if slope is None:
-        spans = doubt / stiffness <= (COARSEST_FLOOR * problem.box_scale) ** 2
+        spans = doubt / proximal_weight <= (COARSEST_FLOOR * problem.box_scale) ** 2
         return DualPoint(beta, cost, 0.5 * doubt) if spans else None
 
     spill = np.where(free[rows] & (after == before + move), 0.0, np.abs(move - (after - before)))
     rate = np.maximum(slope[rows], TINY)
     cost += 2 * float(spill @ (problem.epsilon[rows] + 0.5 * q * rate))
-    widening_floor = (doubt / stiffness) ** 0.5 / problem.box_scale if in_box.any() else 0.0
+    widening_floor = (doubt / proximal_weight) ** 0.5 / problem.box_scale if in_box.any() else 0.0
     return DualPoint(beta, cost, 0.5 * doubt, float((spill / rate).max(initial=0.0)), widening_floor)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import EPS, TINY, Array
 from ..losses import best_multiplier, conjugate
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from ..targets import scale
 from .certificate import FEASIBILITY, SAFETY, ZERO, Certificate, from_gap
 from .dual_point import DualPoint, dual_points
@@ -20,12 +20,12 @@ from .dual_point import DualPoint, dual_points
 OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
 
 
-def certify(problem: Problem, point: Solution, tol: float) -> Certificate:
+def certify(problem: Problem, point: Point, tol: float) -> Certificate:
     """Bound the distance of a point's objective from the optimum."""
     return _certify(problem, point, *problem.from_data(point), tol)
 
 
-def certify_each(pairs: Sequence[tuple[Problem, Solution]], tol: float) -> Iterator[tuple[Certificate, Array]]:
+def certify_each(pairs: Sequence[tuple[Problem, Point]], tol: float) -> Iterator[tuple[Certificate, Array]]:
     """The certificate and the residuals of each point, for problems that share a kernel, in one pass over it."""
     gram = pairs[0][0].gram
     assert gram is not None and all(problem.gram is gram for problem, _ in pairs)
@@ -34,7 +34,7 @@ def certify_each(pairs: Sequence[tuple[Problem, Solution]], tol: float) -> Itera
         yield _certify(problem, point, residual, product, tol), residual
 
 
-def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Array | float, tol: float) -> Certificate:
+def _certify(problem: Problem, point: Point, residual: Array, kernel_part: Array | float, tol: float) -> Certificate:
     beta, theta = point.beta, point.theta
     lo, hi, epsilon, q = problem.lo, problem.hi, problem.epsilon, problem.q
 
@@ -43,7 +43,7 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
         rows = (problem.is_constraint & (slope != 0)).nonzero()[0]
         # Huge terms that cancel, as on nearly equal columns, excuse their own rounding and no more.
         breach = np.abs(residual[rows]) - epsilon[rows] - SAFETY * EPS * problem.terms(point, rows)
-        broken = (breach / (problem.spread + np.abs(problem.y[rows]))).max(initial=0.0)
+        broken = (breach / (problem.y_scale + np.abs(problem.y[rows]))).max(initial=0.0)
         slope[rows] = 0.0
     of_slope = conjugate(slope, epsilon, q)
     loss = slope * residual - of_slope
@@ -58,7 +58,7 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
 
     inside, outside = point, 0.0
     if np.count_nonzero((clipped := np.minimum(np.maximum(beta, lo), hi)) != beta):
-        inside, outside = Solution(clipped, theta), np.abs(beta - clipped).max() / problem.multiplier_scale(beta)
+        inside, outside = Point(clipped, theta), np.abs(beta - clipped).max() / problem.multiplier_scale(beta)
     imbalance, edges = problem.imbalance(inside), problem.edges_at(inside)
     floor = _floor(problem, point, residual, slope, rounding, tol * size) + SAFETY * EPS * size
 
@@ -76,7 +76,7 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
     complementarity = float(mismatch.sum())
     gap = complementarity + best.cost
     if (
-        rounding / EPS > OUTLIER * problem.spread
+        rounding / EPS > OUTLIER * problem.y_scale
         and (own := _in_own_terms(problem, point, mismatch, slope, loss, regular)) > tol
     ):
         size = min(size, complementarity / own)
@@ -105,17 +105,17 @@ def _certify(problem: Problem, point: Solution, residual: Array, kernel_part: Ar
     )
 
 
-def _in_own_terms(problem: Problem, point: Solution, mismatch: Array, slope: Array, loss: Array, rest: float) -> float:
+def _in_own_terms(problem: Problem, point: Point, mismatch: Array, slope: Array, loss: Array, rest: float) -> float:
     """The relative gap with each row counted by the size of its own fit.
 
     One curve of several may follow a far outlier, and its huge losses must not hide the gap of the others.
     """
-    fit = np.maximum(problem.terms(point, np.arange(len(loss))) - np.abs(problem.y), problem.spread)
+    fit = np.maximum(problem.terms(point, np.arange(len(loss))) - np.abs(problem.y), problem.y_scale)
     size = np.minimum(loss / fit, OUTLIER * np.abs(slope)).sum() + abs(rest) / fit.max()
     return float((mismatch / fit).sum() / max(size, TINY))
 
 
-def _floor(problem: Problem, point: Solution, residual: Array, slope: Array, rounding: float, wanted: float) -> float:
+def _floor(problem: Problem, point: Point, residual: Array, slope: Array, rounding: float, wanted: float) -> float:
     """What the rounding errors of the residuals can do to the gap and to the objective.
 
     An error changes the gap in the first order only on a kink of the loss, and in the second on a curved part.
@@ -142,15 +142,15 @@ def _unfitted(problem: Problem) -> float:
         return problem.unfitted
     rows = ~problem.is_constraint
     numbers = problem.lo[rows], problem.hi[rows], 0.0, problem.q[rows]
-    size = min(problem.spread, 10 * scale(problem.y[rows], problem.target_offset) or np.inf) if rows.any() else 0.0
+    size = min(problem.y_scale, 10 * scale(problem.y[rows], problem.target_offset) or np.inf) if rows.any() else 0.0
     typical = np.full(np.count_nonzero(rows), size)
     by_row = size * (best_multiplier(typical, *numbers) - best_multiplier(-typical, *numbers)) / 2
     return float(np.minimum(by_row, OUTLIER * np.median(by_row)).sum()) if rows.any() else 0.0
 
 
-def _unbalanced(problem: Problem, point: Solution, imbalance: Array, floor: float) -> float:
+def _unbalanced(problem: Problem, point: Point, imbalance: Array, floor: float) -> float:
     """How far the multipliers as they are reported break Aᵀβ = c on the unpenalised columns, relative to its terms."""
-    total = np.abs(point.beta).sum() + SAFETY * floor / problem.spread
+    total = np.abs(point.beta).sum() + SAFETY * floor / problem.y_scale
     if problem.gram is None or not total:
         total = max(total, problem.multiplier_scale(point.beta))
     if problem.has_squares:  # such a multiplier is a residual over q, and inherits the residual's rounding

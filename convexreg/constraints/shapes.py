@@ -15,8 +15,8 @@ from ..arrays import Array, dense
 from ..data import as_points, column_names, column_position
 from ..domain import Domain
 from ..parameters import FINITE, require
-from .guards import BoundGuard, BoxGuard, LineBoundGuard, LineSlopeGuard, PointGuard
-from .search import Line
+from .cuts import BoundCuts, BoxCuts, LineBoundCuts, LineSlopeCuts, PointCuts
+from .line_search import Line
 from .variables import Constraint
 
 MAX_CORNER_INPUTS = 12  # with more, cutting off a box's corners one by one takes too many rounds
@@ -28,8 +28,8 @@ class Shape(Constraint):
     over: Any
     at: Any
 
-    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
-        """By name: a Guard, or a function of the variables where one constraint states the shape exactly."""
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
+        """By name: a CutGenerator, or a function of the variables where one constraint states the shape exactly."""
         raise NotImplementedError
 
     def breach(self, X: Array, predictions: Array, domain: Domain) -> float:
@@ -56,17 +56,17 @@ class Shape(Constraint):
             raise ValueError(f"over must give finite ends with low <= high; got {self.over!r}.")
         return low, high
 
-    def _guard(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Any:
+    def _generator(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Any:
         low, high = self._box(domain)
         if self.at is not None:
             if self.over is not None:
                 raise ValueError(f"Give {type(self).__name__} either over= or at=, not both.")
             points = dense(as_points(self.at, domain.columns, len(low), "at"))
-            return PointGuard(sign, order, column, points, domain) if order else BoundGuard(sign, bound, points)
+            return PointCuts(sign, order, column, points, domain) if order else BoundCuts(sign, bound, points)
         if linear and len(low) > MAX_CORNER_INPUTS:
             return _WholeBox(sign, bound, low, high)
         if linear:
-            return BoxGuard(sign, bound, np.array([low, high]))
+            return BoxCuts(sign, bound, np.array([low, high]))
         if len(low) > 1:
             raise ValueError(
                 f"{type(self).__name__} needs at= for a nonlinear model of {len(low)} inputs: no finite search can "
@@ -74,9 +74,9 @@ class Shape(Constraint):
                 "such as at=X."
             )
         if low[0] == high[0]:
-            return PointGuard(sign, order, column, low[None], domain) if order else BoundGuard(sign, bound, low[None])
+            return PointCuts(sign, order, column, low[None], domain) if order else BoundCuts(sign, bound, low[None])
         line = Line.between(low[0], high[0], domain.knots)
-        return LineSlopeGuard(sign, order, line, domain) if order else LineBoundGuard(sign, bound, line, domain)
+        return LineSlopeCuts(sign, order, line, domain) if order else LineBoundCuts(sign, bound, line, domain)
 
 
 class _Derivative(Shape):
@@ -88,7 +88,7 @@ class _Derivative(Shape):
     def __init__(self, column: Any = None, *, over: Any = None, at: Any = None, name: str | None = None) -> None:
         self.column, self.over, self.at, self.name = column, over, at, name
 
-    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
         n_inputs = len(domain.low)
         names = column_names(domain.columns, n_inputs)
         named: dict[str, Any] = {}
@@ -99,7 +99,7 @@ class _Derivative(Shape):
             if linear:
                 named[name] = _Slope(j, self._sign, self._order)
             else:
-                named[name] = self._guard(domain, False, self._sign, 0.0, self._order, j)
+                named[name] = self._generator(domain, False, self._sign, 0.0, self._order, j)
         return named
 
     def _breach(self, X: Array, f: Array) -> float:
@@ -204,12 +204,12 @@ class Bounded(Shape):
     ) -> None:
         self.lower, self.upper, self.over, self.at, self.name = lower, upper, over, at, name
 
-    def guards(self, domain: Domain, linear: bool) -> dict[str, Any]:
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
         named = {}
         for side, sign, bound in (("lower", 1.0, self.lower), ("upper", -1.0, self.upper)):
             if bound is not None and bound != -sign * np.inf:
                 require(side, bound, FINITE)
-                named[self._named("Bounded", f" {side}")] = self._guard(domain, linear, sign, float(bound), 0, 0)
+                named[self._named("Bounded", f" {side}")] = self._generator(domain, linear, sign, float(bound), 0, 0)
         if not named:
             raise ValueError("Bounded needs a finite lower=, upper= or both.")
         return named

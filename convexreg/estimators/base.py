@@ -15,12 +15,12 @@ from ..data import Data, as_matrix, common_labels, in_pandas, shortlist, trainin
 from ..design import Design, basis_design, kernel_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training, term_names
+from ..fitting.result import Fit, Training, term_names
 from ..kernels import Linear, Polynomial, Precomputed, resolve
 from ..limits import require_explicit
 from ..losses import Objective
 from ..parameters import check_parameters
-from ..solvers.run import Run
+from ..solvers.trace import Run
 from ..threads import own_threads
 
 
@@ -89,7 +89,7 @@ class Model(RegressorMixin, BaseEstimator):
             ["beta", "residual", "point", "problem", "crossings", "factor", "inverse"]
         )
         self._state = replace(self._result, rules=(), **dropped)
-        for name in ("_rows", "_digest", *self._row_attributes):
+        for name in ("_rows", "_statistics", *self._row_attributes):
             self.__dict__.pop(name, None)
         return self
 
@@ -234,7 +234,7 @@ class Model(RegressorMixin, BaseEstimator):
         return twin
 
     def _forget(self) -> None:
-        for name in [name for name in vars(self) if name[-1] == "_" or name in ("_state", "_rows", "_digest")]:
+        for name in [name for name in vars(self) if name[-1] == "_" or name in ("_state", "_rows", "_statistics")]:
             delattr(self, name)
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..fitting.records import Training
+from ..fitting.result import Training
 from ..losses import Objective, ridge_objective
 from .regressor import Regressor
 

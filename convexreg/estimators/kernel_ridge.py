@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..losses import Objective, ridge_objective
 from ..parameters import POSITIVE, require
 from .regressor import Regressor

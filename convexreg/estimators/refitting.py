@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..data import as_weights, common_labels
 from ..errors import IndefiniteKernelWarning, RankWarning, WideTubeWarning
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..inspection import influence, intervals, paths, refits
 from ..parameters import check_parameters
 from ..threads import own_threads

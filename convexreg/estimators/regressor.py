@@ -8,11 +8,11 @@ import pandas as pd
 
 from ..arrays import Array
 from ..fitting.fit import fit
-from ..fitting.records import Fit
 from ..fitting.restore import restored
+from ..fitting.result import Fit
 from ..inspection import tables
 from ..inspection.verification import Verification, compare
-from ..solvers.run import Run
+from ..solvers.trace import Run
 from ..threads import own_threads
 from .refitting import Refitting
 

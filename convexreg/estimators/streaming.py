@@ -12,7 +12,7 @@ from ..data import Data, training_data
 from ..design import FeatureDesign
 from ..domain import Domain
 from ..features import BasisFeatures, Features
-from ..fitting.records import Digest, Training
+from ..fitting.result import SufficientStatistics, Training
 from ..threads import own_threads
 from . import dask_input
 from .regressor import Regressor
@@ -21,17 +21,17 @@ NOTE = "This rests on the merged factor of the rows, which are no longer at hand
 NO_WEIGHT = "Every sample_weight is zero. At least one weight must be positive."
 
 
-def _digest_of(data: Data, features: Features, intercept: bool) -> Digest | None:
+def _statistics_of(data: Data, features: Features, intercept: bool) -> SufficientStatistics | None:
     """All that a squared loss needs of these rows, or None if none has weight."""
     active = data if data.kept is None else data.take(data.kept)
     if not len(active.y):
         return None
     with own_threads:
         training = Training(active, FeatureDesign(features, features(active.X)), intercept)
-        return Digest(training.squares.factor, Domain.of(active))
+        return SufficientStatistics(training.squares.factor, Domain.of(active))
 
 
-def _merge(first: Digest | None, second: Digest | None) -> Digest | None:
+def _merge(first: SufficientStatistics | None, second: SufficientStatistics | None) -> SufficientStatistics | None:
     return first.merged(second) if first and second else first or second
 
 
@@ -62,9 +62,9 @@ class Streaming(Regressor):
             self._forget()
             parts, twin = dask_input.Parts.of(X, y, sample_weight), copy(self)
             names, features = parts.first(twin._names_and_features)
-            digest = parts.merged(partial(twin._digest_of_part, features), _merge)
+            statistics = parts.merged(partial(twin._statistics_of_part, features), _merge)
             self._note_columns(dask_input.template(X), names)
-            self._fit_digest(names, features, digest)
+            self._fit_statistics(names, features, statistics)
         return self
 
     fit.__doc__ = Regressor.fit.__doc__
@@ -89,12 +89,12 @@ class Streaming(Regressor):
                 self._new_rows(X)
             data = self._part(X, y, sample_weight)
             if started:
-                features, digest = self._so_far()
+                features, statistics = self._so_far()
             else:
                 self._note_columns(X, data)
-                features, digest = self._fixed_features(data), None
-            digest = _merge(digest, _digest_of(data, features, self.fit_intercept))
-            self._fit_digest(_names_of(data), features, digest)
+                features, statistics = self._fixed_features(data), None
+            statistics = _merge(statistics, _statistics_of(data, features, self.fit_intercept))
+            self._fit_statistics(_names_of(data), features, statistics)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -109,11 +109,11 @@ class Streaming(Regressor):
         """R². On Dask input, only sums are collected."""
         if not dask_input.is_dask(X, y, sample_weight):
             return float(super().score(X, y, sample_weight))
-        digest = dask_input.Parts.of(X, y, sample_weight).merged(self._without_rows()._digest_of_errors, _merge)
-        if digest is None:
+        statistics = dask_input.Parts.of(X, y, sample_weight).merged(self._without_rows()._statistics_of_errors, _merge)
+        if statistics is None:
             raise ValueError(NO_WEIGHT)
-        unexplained = np.sum(digest.factor.moved(np.zeros(2)).R[:, 1] ** 2)
-        total = np.sum(digest.factor.R[1:, 2] ** 2)
+        unexplained = np.sum(statistics.factor.moved(np.zeros(2)).R[:, 1] ** 2)
+        total = np.sum(statistics.factor.R[1:, 2] ** 2)
         return float(1 - unexplained / total) if total else float(not unexplained)
 
     def _without_rows(self) -> Self:
@@ -127,13 +127,13 @@ class Streaming(Regressor):
         data = self._part(X, y, weight)
         return _names_of(data), self._fixed_features(data)
 
-    def _digest_of_part(self, features: Features, X: Any, y: Any, weight: Any) -> Digest | None:
-        return _digest_of(self._part(X, y, weight), features, self.fit_intercept)
+    def _statistics_of_part(self, features: Features, X: Any, y: Any, weight: Any) -> SufficientStatistics | None:
+        return _statistics_of(self._part(X, y, weight), features, self.fit_intercept)
 
-    def _digest_of_errors(self, X: Any, y: Any, weight: Any) -> Digest | None:
+    def _statistics_of_errors(self, X: Any, y: Any, weight: Any) -> SufficientStatistics | None:
         """The digest of y beside one column, the residual."""
         data = self._part(X, y, weight)
-        return _digest_of(replace(data, X=(data.y - self.predict(X))[:, None]), Features(), True)
+        return _statistics_of(replace(data, X=(data.y - self.predict(X))[:, None]), Features(), True)
 
     def _fixed_features(self, data: Data) -> Features:
         """The basis, bound to the columns of a first part."""
@@ -144,7 +144,7 @@ class Streaming(Regressor):
         _require_fixed(features)
         return features
 
-    def _so_far(self) -> tuple[Features, Digest | None]:
+    def _so_far(self) -> tuple[Features, SufficientStatistics | None]:
         """The features and the digest of the rows that the model has seen."""
         features, before = self._result.features or Features(), self._fitted_with
         _require_fixed(features)
@@ -155,14 +155,14 @@ class Streaming(Regressor):
                 "basis, fit_intercept or a penalty of zero has changed since the last part, so the parts "
                 "cannot be merged. Start again with a new model."
             )
-        if "_digest" in vars(self):
-            return features, self._digest
-        return features, _digest_of(self._fitted.data, features, self.fit_intercept)
+        if "_statistics" in vars(self):
+            return features, self._statistics
+        return features, _statistics_of(self._fitted.data, features, self.fit_intercept)
 
-    def _fit_digest(self, names: Data, features: Features, digest: Digest | None) -> None:
-        if digest is None:
+    def _fit_statistics(self, names: Data, features: Features, statistics: SufficientStatistics | None) -> None:
+        if statistics is None:
             raise ValueError(NO_WEIGHT)
-        result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, digest))
+        result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, statistics))
         self.__dict__.pop("_rows", None)
         self._adopt(names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False)
-        self._digest = digest
+        self._statistics = statistics

@@ -1,6 +1,6 @@
 """A user's constraints on a problem.
 
-Linear constraints become further rows of the solvers' problem, so they get the same finish and certificate as
+Linear constraints become further rows of the solvers' problem, so they get the same polish and certificate as
 the data. Anything else, and a loss that the user wrote, goes through CVXPY.
 """
 
@@ -11,21 +11,21 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
-from ..constraints.rules import Named, Rules
+from ..constraints.constraint_set import ConstraintSet, Named
 from ..constraints.variables import Variables
 from ..design import FeatureDesign
 from ..features import Derivative, Features, KernelFeatures
-from ..problem import Problem, Solution
-from ..solvers.choice import Solved, Start, solve
+from ..problem import Point, Problem
+from ..solvers.as_written import COMPARISON
 from ..solvers.conditioning import require_coefficients
 from ..solvers.conflict import refuse_conflict
-from ..solvers.explicit import COMPARISON
+from ..solvers.driver import Solution, Start, solve
 from ..solvers.feasibility import on_constraints
-from ..solvers.run import Run
+from ..solvers.trace import Run
 from .affine import affine_map
-from .frame import Frame
+from .layout import Layout
 from .prices import price
-from .records import Price, Training, term_names
+from .result import Price, Training, term_names
 from .through_cvxpy import Custom, through_cvxpy
 
 FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over this
@@ -51,38 +51,38 @@ class Constrained:
     """Solves a problem under the rules of each of its curves, as often as their cuts grow."""
 
     def __init__(
-        self, training: Training, frame: Frame, size: int, rules: tuple[Rules, ...], custom: Custom | None
+        self, training: Training, layout: Layout, size: int, rules: tuple[ConstraintSet, ...], custom: Custom | None
     ) -> None:
         self.training = training
-        self.frame = frame
+        self.layout = layout
         self.custom = custom
         self.theta = cp.Variable(size, name="theta")
-        self.variables = [self._variables(curve) for curve in range(frame.n_curves)]
+        self.variables = [self._variables(curve) for curve in range(layout.n_curves)]
         self.rules = list(zip(rules, self.variables, strict=False))
         self.stated = [named for rule, v in self.rules for named in rule.stated(v)]
         self.coefficients: dict[str, tuple[Array, Array]] = {}
         self.prices: tuple[Price, ...] = ()
 
     def _variables(self, curve: int) -> Variables:
-        frame, theta = self.frame, self.theta
-        assert isinstance(frame.design, FeatureDesign)
+        layout, theta = self.layout, self.theta
+        assert isinstance(layout.design, FeatureDesign)
 
         # A kernel's features round differently in each batch. Two constraints on one point must get the same
         # row, or a conflict between them is none in the numbers.
-        seen: dict[bytes, Array] | None = {} if isinstance(frame.design.features, KernelFeatures) else None
+        seen: dict[bytes, Array] | None = {} if isinstance(layout.design.features, KernelFeatures) else None
 
         def predict(X: Matrix) -> Any:
-            rows = frame.rows(X, curve)
+            rows = layout.rows(X, curve)
             points = X.points if isinstance(X, Derivative) and not X.order and X.scale == 1 else X
             if seen is not None and isinstance(points, np.ndarray) and len(points):
                 rows = np.array([seen.setdefault(x.tobytes(), row) for x, row in zip(points, rows, strict=True)])
-            return rows @ theta + frame.offset
+            return rows @ theta + layout.offset
 
-        return model_variables(self.training, frame.design.features, *frame.parts(theta, curve), predict)
+        return model_variables(self.training, layout.design.features, *layout.parts(theta, curve), predict)
 
     def solve(
-        self, problem: Problem, run: Run, osqp: Start | None, warm: Solution | None
-    ) -> tuple[Solved, Problem | None]:
+        self, problem: Problem, run: Run, osqp: Start | None, warm: Point | None
+    ) -> tuple[Solution, Problem | None]:
         """The best point, and the problem that it solves if that has the solvers' own form."""
         named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
         if self.custom is None and all(self._is_linear(item.constraint) for item in named):
@@ -91,7 +91,7 @@ class Constrained:
                 refuse_conflict({item.name: item.constraint for item in named})
             return solved, extended
         coef, weight = self.custom and self.variables[0].coef, self.training.data.weight
-        unit = self.frame.objective.unit
+        unit = self.layout.objective.unit
         solved, self.prices = through_cvxpy(problem, self.theta, named, run, self.custom, coef, weight, unit)
         return solved, None
 
@@ -106,8 +106,8 @@ class Constrained:
         return self.coefficients[item.name]
 
     def _as_rows(
-        self, problem: Problem, named: list[Named], run: Run, osqp: Start | None, warm: Solution | None
-    ) -> tuple[Solved, Problem]:
+        self, problem: Problem, named: list[Named], run: Run, osqp: Start | None, warm: Point | None
+    ) -> tuple[Solution, Problem]:
         require_coefficients(self.theta.size)
         pairs = [self._affine(item) for item in named] or [(np.zeros((0, self.theta.size)), np.zeros(0))]
         G, h = np.vstack([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
@@ -117,19 +117,19 @@ class Constrained:
         real = (h > -np.inf) & (G.any(axis=1) | (h > 0) | equation & (h != 0))  # the others always hold
         # Rows that vary about as much as the data do, scaled by a power of two so that no digit changes.
         reach = np.linalg.norm(G * problem.theta_reach, axis=1)
-        length = np.ldexp(1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.spread)[1])
+        length = np.ldexp(1.0, np.frexp(np.maximum(reach, FAR * np.abs(np.where(real, h, 0.0))) / problem.y_scale)[1])
         hi = np.where(equation, np.inf, 0.0)[real]
         extended = problem.with_rows((G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi)
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
         solved = solve(extended, run, osqp, warm)
         if solved.certificate.ok:
             constants = np.concatenate([np.zeros(0), *map(_constants, named)]) / length
-            first = self.frame.n_rows * max(self.frame.n_curves, self.frame.n_levels)
+            first = self.layout.n_rows * max(self.layout.n_curves, self.layout.n_levels)
             solved = on_constraints(extended, solved, first, constants[real], run.tol)
 
         multiplier, slack = np.zeros(len(h)), -(G @ solved.point.theta + h)
-        multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.frame.objective.unit
-        binding = (multiplier != 0) | (np.abs(slack) <= ON_BOUND * problem.spread * length)
+        multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.layout.objective.unit
+        binding = (multiplier != 0) | (np.abs(slack) <= ON_BOUND * problem.y_scale * length)
         columns = [np.split(values, np.cumsum(sizes)[:-1]) for values in (slack, binding, multiplier)]
         self.prices = tuple(price(*row) for row in zip(named, *columns, strict=False))
         return solved, extended

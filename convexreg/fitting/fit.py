@@ -11,15 +11,15 @@ from ..errors import ConvergenceError, ConvergenceWarning, warn
 from ..features import KernelFeatures
 from ..kernels import Polynomial, Precomputed
 from ..losses import Objective
-from ..solvers.run import Run
+from ..solvers.trace import Run
 from ..threads import own_threads
-from .assemble import assemble, assemble_reduced
-from .cuts import solve_with_cuts
-from .infinite_c import fit_hard_margin
-from .records import Fit, Textbook, Training
+from .by_dual import solve_with_cuts
+from .by_factor import fit_lasso, fit_ridge
+from .hard_margin import fit_hard_margin
+from .lowering import assemble, assemble_reduced
 from .remainder import with_kernel_remainder
+from .result import Fit, Textbook, Training
 from .route import NO_START
-from .squares import fit_lasso, fit_ridge
 from .swamping import refuse_swamped
 
 if TYPE_CHECKING:
@@ -92,11 +92,11 @@ def _fit(
         training, rules = _with_rules(training, objective, constraints)
     by_factor = objective.loss.is_squared and custom is None and isinstance(training.design, FeatureDesign)
     if by_factor and isinstance(training.design, FeatureDesign) and isinstance(training.design.matrix, np.ndarray):
-        typical_weight = typical(training.data.weight) if training.digest is None else 1.0
+        typical_weight = typical(training.data.weight) if training.statistics is None else 1.0
         refuse_swamped(training, training.squares.magnitude / (training.n_rows * typical_weight) ** 0.5, weighted=True)
     if not by_factor:
-        frame, problem = assemble(training, objective)
-        refuse_swamped(training, problem.column_size[: len(frame.centre)], weighted=False)
+        layout, problem = assemble(training, objective)
+        refuse_swamped(training, problem.column_size[: len(layout.centre)], weighted=False)
     elif not rules and not objective.l1:
         return with_kernel_remainder(fit_ridge(training, objective, run, textbook), training)
     else:
@@ -105,8 +105,8 @@ def _fit(
             if lasso.certificate.ok or run.exhausted or len(np.asarray(lasso.w)) > MAX_LASSO_ROWS:
                 return lasso
             warm = None  # XᵀX has lost too many digits, so state the penalty as rows
-        frame, problem = assemble_reduced(training, objective)
-    result = solve_with_cuts(training, frame, problem, run, rules, custom, warm.point if warm else None, textbook)
+        layout, problem = assemble_reduced(training, objective)
+    result = solve_with_cuts(training, layout, problem, run, rules, custom, warm.point if warm else None, textbook)
     if isinstance(result.features, KernelFeatures) and not result.through_cvxpy:
         result = replace(result, problem=result.problem or problem)
     return with_kernel_remainder(result, training)
@@ -114,11 +114,11 @@ def _fit(
 
 def _with_rules(training: Training, objective: Objective, constraints: Any) -> tuple[Training, Any]:
     """The rules of each curve, and explicit features that can follow them."""
-    from ..constraints.rules import Rules  # imports CVXPY
+    from ..constraints.constraint_set import ConstraintSet  # imports CVXPY
 
     design, several = training.design, len(objective.losses) > 1
     suffixes = [f" @ {loss.hi:g}" * several for loss in objective.losses]
-    rules = tuple(Rules(constraints, training.domain, design.is_linear, suffix) for suffix in suffixes)
+    rules = tuple(ConstraintSet(constraints, training.domain, design.is_linear, suffix) for suffix in suffixes)
     if isinstance(design, KernelDesign):
         training = replace(training, design=design.explicit(None if design.is_linear else rules[0].anchors()))
     return training, rules
@@ -137,7 +137,7 @@ def _cause(training: Training, result: Fit, run: Run) -> str:
             remedies.append(f"standardise X, whose column {data.names[sizes.argmax()]!r} reaches {sizes.max():.3g}")
     if not certificate.resolved and not (objective.l2 or objective.l1 or result.through_cvxpy):
         remedies.append("drop one of any columns that are nearly dependent")
-    if any(rule.guards for rule in result.rules):
+    if any(rule.generators for rule in result.rules):
         remedies.append("use a smoother kernel or basis, or give the shape at=")
     if objective.l2 == 1 and objective.loss.lo == -1:
         remedies.append(f"lower C from {objective.C:g}")

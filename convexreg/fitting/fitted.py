@@ -8,7 +8,7 @@ from ..arrays import Array
 from ..data import Data
 from ..lazy import cached_property
 from ..targets import FAR_TARGET, origin, scale
-from .records import Fit
+from .result import Fit
 
 ON_EDGE = 1e-9  # of the targets' spread
 
@@ -39,7 +39,7 @@ class Fitted:
     def prediction(self) -> Array:
         """f(x). The residual of a far outlier has lost its digits, so there it is computed again."""
         prediction = self.by_row(self.data.y) - self.residual
-        far = np.unique((np.abs(self.residual) > FAR_TARGET * self.spread).nonzero()[0])
+        far = np.unique((np.abs(self.residual) > FAR_TARGET * self.y_scale).nonzero()[0])
         if len(far):
             prediction[far] = self.fit.predictor(self.data.X[far])
         return prediction
@@ -64,7 +64,7 @@ class Fitted:
     def excess(self) -> Array:
         """How far each residual is beyond the tube: exactly zero on its edge, and negative inside."""
         excess = np.abs(self.residual) - self.fit.epsilon
-        on_edge = np.abs(excess) <= ON_EDGE * self.spread
+        on_edge = np.abs(excess) <= ON_EDGE * self.y_scale
         if self.fit.certificate.ok and self.fit.beta is not None and not self.fit.objective.loss.q:
             on_edge |= (self.beta > self.box[0]) & (self.beta < self.box[1]) & (self.beta != 0)
         excess[on_edge] = 0.0
@@ -78,10 +78,10 @@ class Fitted:
         return above, outside - above
 
     @cached_property
-    def spread(self) -> float:
+    def y_scale(self) -> float:
         """The size of the targets' deviations, little moved by outliers."""
-        if self.fit.spread is not None:
-            return 2 * self.fit.spread
+        if self.fit.y_scale is not None:
+            return 2 * self.fit.y_scale
         y = self.data.y if self.data.kept is None else self.data.y[self.data.kept]
         middle = origin(y)
         return 2 * scale(y - middle, middle, self.fit.epsilon) or abs(middle) or 1.0

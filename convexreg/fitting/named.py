@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from .fitted import Fitted
-from .records import Fit
+from .result import Fit
 
 
 def named_values(fitted: Fitted, w: Array | None) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..constraints.rules import Named
-from ..solvers.explicit import COMPARISON
-from .records import Price
+from ..constraints.constraint_set import Named
+from ..solvers.as_written import COMPARISON
+from .result import Price
 
 NEAR_BOUND = 1e-6  # of what a typical change of θ would do to it: a solver's slack this small is none
 

@@ -8,7 +8,7 @@ from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import SAFETY
 from ..design import FeatureDesign
 from .named import kernel_weights
-from .records import Fit, Training
+from .result import Fit, Training
 
 NOTE = "The constraints are stated on a factor of the kernel matrix, which reproduces it to rounding."
 

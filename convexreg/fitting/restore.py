@@ -6,7 +6,7 @@ from ..features import KernelFeatures
 from ..kernels import Kernel, Precomputed
 from ..linalg.gram import make_gram
 from .fitted import Fitted
-from .records import Training
+from .result import Training
 
 CACHE_BYTES = 2e8
 

@@ -1,10 +1,10 @@
 """Whether a fit starts from OSQP. Nothing here imports CVXPY until one does."""
 
 from ..design import FeatureDesign
-from ..solvers.choice import Start
-from ..solvers.run import Run
-from .frame import Frame
-from .records import Textbook, Training
+from ..solvers.driver import Start
+from ..solvers.trace import Run
+from .layout import Layout
+from .result import Textbook, Training
 
 NO_START = "OSQP returned no point to start from. Use solver='auto'."
 
@@ -22,10 +22,10 @@ def for_osqp(textbook: "Textbook | None", training: Training, n_curves: int, run
     )
 
 
-def osqp_start(textbook: "Textbook | None", training: Training, frame: Frame) -> Start | None:
+def osqp_start(textbook: "Textbook | None", training: Training, layout: Layout) -> Start | None:
     """OSQP on the textbook problem, as a start for the solvers."""
     if textbook is None:
         return None
     from .textbook import OsqpStart  # imports CVXPY
 
-    return OsqpStart(textbook, training, frame)
+    return OsqpStart(textbook, training, layout)

@@ -11,7 +11,7 @@ from ..errors import ConvergenceError
 from ..features import KernelFeatures
 from ..linalg.factor import Rows, factor
 from ..linalg.inverse import invert
-from .records import Training
+from .result import Training
 
 SWAMPED = 1e9  # a column's root mean square over its typical entry, from which the rank is in doubt
 STANDS_OUT = 1e3  # times the largest entry of a typical row

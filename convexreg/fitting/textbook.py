@@ -14,27 +14,27 @@ from ..features import Features, PolynomialFeatures
 from ..formulations.formulation import Formulation
 from ..limits import require_explicit
 from ..losses import best_multiplier
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from ..solvers.osqp_start import ByName, Units, osqp_answers
-from ..solvers.run import Run
-from .frame import Frame
-from .records import Textbook, Training
+from ..solvers.trace import Run
+from .layout import Layout
+from .result import Textbook, Training
 
 REACH = 30  # multipliers rarely exceed this many times spread / K's diagonal, however large C is
 
 
 @dataclass(frozen=True)
 class OsqpStart:
-    """Calling it on a problem in the layout of ``frame`` gives the points of OSQP's answers.
+    """Calling it on a problem in the layout of ``layout`` gives the points of OSQP's answers.
 
     A formulation that the user holds is compiled as it is. An estimator's is stated on centred rows.
     """
 
     textbook: Textbook
     training: Training
-    frame: Frame
+    layout: Layout
 
-    def __call__(self, problem: Problem, run: Run) -> Iterator[Solution]:
+    def __call__(self, problem: Problem, run: Run) -> Iterator[Point]:
         limits = problem.is_constraint.nonzero()[0][self._n_crossings :]
         for stated, units, origins, turn in self._statements(problem, limits, run):
             for values, multipliers in osqp_answers(stated, units, origins, run):
@@ -44,22 +44,22 @@ class OsqpStart:
                 if not run.exhausted:
                     yield problem.snapped(point)
                 if run.exhausted or run.solver == "osqp":  # slower to polish, but snapping can unbalance it
-                    yield Solution(np.clip(point.beta, problem.lo, problem.hi), point.theta)
+                    yield Point(np.clip(point.beta, problem.lo, problem.hi), point.theta)
 
     @property
     def _n_crossings(self) -> int:
-        return 0 if self.frame.crossings is None else len(self.frame.crossings)
+        return 0 if self.layout.crossings is None else len(self.layout.crossings)
 
     def _statements(
         self, problem: Problem, limits: Array, run: Run
     ) -> Iterator[tuple[Formulation, Units, dict[str, float], Array | None]]:
         """Each formulation to try, with its variables' units and origins, and the rotation that takes its w back."""
-        frame, textbook, units = self.frame, self.textbook, self._units(problem)
+        layout, textbook, units = self.layout, self.textbook, self._units(problem)
         if isinstance(textbook, Formulation):
-            balance = frame.offset * (frame.objective.unit if "beta" in textbook.variables else 1.0)
-            yield textbook, units, {"b": frame.offset, "balance": balance}, None
+            balance = layout.offset * (layout.objective.unit if "beta" in textbook.variables else 1.0)
+            yield textbook, units, {"b": layout.offset, "balance": balance}, None
             return
-        (primal, parameters), (design, y, weight) = textbook(frame.objective), self._centred(problem)
+        (primal, parameters), (design, y, weight) = textbook(layout.objective), self._centred(problem)
 
         def stated(name: str, design: Design, turn: Array | None = None) -> Formulation:
             formulation = getattr(formulations, name)(design, y, sample_weight=weight, **parameters)
@@ -70,14 +70,14 @@ class OsqpStart:
         as_dual = by_kernel and not own.is_linear and not len(limits)
         yield stated(primal.replace("_primal", "_dual") if as_dual else primal, design), units, {}, None
 
-        if run.solver == "osqp" and isinstance(design, FeatureDesign) and not frame.objective.l1:
+        if run.solver == "osqp" and isinstance(design, FeatureDesign) and not layout.objective.l1:
             # OSQP stalls on columns that are nearly dependent. Turning them to their principal axes keeps ‖w‖.
             X = dense(design.matrix)
             _, lengths, axes = np.linalg.svd(X, full_matrices=len(X) < X.shape[1])
             size = np.pad(lengths / len(X) ** 0.5, (0, X.shape[1] - len(lengths)))
             size[size <= 100 * EPS * size[0]] = size[0] or 1.0
-            by_penalty = (len(y) * problem.box_scale * problem.spread) ** 0.5 if frame.objective.l2 else np.inf
-            units = units | {"w": np.minimum(problem.spread / size, by_penalty)}
+            by_penalty = (len(y) * problem.box_scale * problem.y_scale) ** 0.5 if layout.objective.l2 else np.inf
+            units = units | {"w": np.minimum(problem.y_scale / size, by_penalty)}
             yield stated(primal, FeatureDesign(Features(), X @ axes.T), axes.T), units, {}, axes.T
 
     def _within(self, formulation: Formulation, problem: Problem, limits: Array, turn: Array | None) -> Formulation:
@@ -93,48 +93,48 @@ class OsqpStart:
 
     def _centred(self, problem: Problem) -> tuple[Design, Array, Array]:
         """The design, the targets and the weights, about the frame's origin."""
-        training, frame = self.training, self.frame
+        training, layout = self.training, self.layout
         design, weight = training.design, training.data.weight
-        if training.digest is not None:
+        if training.statistics is not None:
             X, y, weight = training.squares.equivalent_rows()
             return FeatureDesign(Features(), X), y, weight
-        if isinstance(design, FeatureDesign) and frame.centre.any():
+        if isinstance(design, FeatureDesign) and layout.centre.any():
             require_explicit(*design.matrix.shape)
-            design = FeatureDesign(Features(), dense(design.matrix) - frame.centre)
-        return design, problem.y[: frame.n_rows] if frame.n_rows else training.data.y - frame.offset, weight
+            design = FeatureDesign(Features(), dense(design.matrix) - layout.centre)
+        return design, problem.y[: layout.n_rows] if layout.n_rows else training.data.y - layout.offset, weight
 
     def _parts(self, w: Any, values: Any) -> list[Any]:
         """The pieces of θ in order, from arrays or from CVXPY variables."""
-        frame, parts = self.frame, []
-        for curve in range(frame.n_curves):
-            if len(frame.centre):
-                parts.append(w if frame.n_curves == 1 else w[:, curve])
-            if frame.n_levels == 2:
+        layout, parts = self.layout, []
+        for curve in range(layout.n_curves):
+            if len(layout.centre):
+                parts.append(w if layout.n_curves == 1 else w[:, curve])
+            if layout.n_levels == 2:
                 parts += [values["b"] + values["epsilon"], values["b"] - values["epsilon"]]
-            elif frame.n_levels:
-                parts.append(values["b"] if frame.n_curves == 1 else values["b"][0, curve])
+            elif layout.n_levels:
+                parts.append(values["b"] if layout.n_curves == 1 else values["b"][0, curve])
         return parts
 
     def _units(self, problem: Problem) -> Units:
         """The size of each variable that a formulation may have."""
-        spread, scale, d = problem.spread, problem.box_scale, len(self.frame.centre)
+        y_scale, scale, d = problem.y_scale, problem.box_scale, len(self.layout.centre)
         diagonal = problem.mean_diagonal + problem.column_size**2 @ problem.ridge
-        scale = min(scale, REACH * spread / max(diagonal, TINY))
-        w = problem.theta_reach[:d] if d else (scale * spread) ** 0.5
-        of_rows = dict.fromkeys(["b", "epsilon", "xi_plus", "xi_minus"], spread)
+        scale = min(scale, REACH * y_scale / max(diagonal, TINY))
+        w = problem.theta_reach[:d] if d else (scale * y_scale) ** 0.5
+        of_rows = dict.fromkeys(["b", "epsilon", "xi_plus", "xi_minus"], y_scale)
         of_multipliers = dict.fromkeys(["alpha", "alpha_star", "beta"], scale)
         return {
             "w": w,
             **of_rows,
             **of_multipliers,
-            "objective": self.frame.objective.unit * problem.box_scale * spread,
+            "objective": self.layout.objective.unit * problem.box_scale * y_scale,
         }
 
     def _point(
         self, problem: Problem, stated: Formulation, values: ByName, multipliers: ByName, limits: Array
-    ) -> Solution:
+    ) -> Point:
         """The problem's β and θ, from the values and multipliers of the stated formulation."""
-        frame, unit = self.frame, self.frame.objective.unit
+        layout, unit = self.layout, self.layout.objective.unit
         kept = stated.source.data.kept if stated is self.textbook and stated.source is not None else None
 
         def rows(per_row: Array) -> Array:
@@ -146,12 +146,12 @@ class OsqpStart:
             values["beta"] = values["alpha"] - values["alpha_star"]
         if "w" not in values:
             values |= self._primal_values(rows(values["beta"]), multipliers)
-        if stated is self.textbook and frame.n_levels:
-            values["b"] = values["b"] - frame.offset + (frame.centre @ values["w"] if len(frame.centre) else 0.0)
+        if stated is self.textbook and layout.n_levels:
+            values["b"] = values["b"] - layout.offset + (layout.centre @ values["w"] if len(layout.centre) else 0.0)
         theta = np.concatenate([np.zeros(0), *map(np.ravel, self._parts(values["w"], values))])
 
-        beta, n = np.zeros(len(problem.y)), frame.n_rows * max(frame.n_curves, frame.n_levels)
-        if frame.n_levels == 2:
+        beta, n = np.zeros(len(problem.y)), layout.n_rows * max(layout.n_curves, layout.n_levels)
+        if layout.n_levels == 2:
             beta[:n] = np.append(rows(values["alpha"]), -rows(values["alpha_star"]))
         elif "beta" in values and n:
             beta[:n] = rows(values["beta"])
@@ -161,22 +161,22 @@ class OsqpStart:
                 fitted += rows(stated.source.design.explicit().matrix @ values["w"])
             beta = best_multiplier(problem.y - fitted, problem.lo, problem.hi, problem.epsilon, problem.q)
             beta[problem.q == 0] = 0.0
-        if frame.crossings is not None:
-            beta[n : n + self._n_crossings] = -multipliers["non_crossing"][tuple(frame.crossings.T)] / unit
+        if layout.crossings is not None:
+            beta[n : n + self._n_crossings] = -multipliers["non_crossing"][tuple(layout.crossings.T)] / unit
         for name, chosen in (("equations", np.isinf), ("inequalities", np.isfinite)):
             beta[limits[chosen(problem.hi[limits])]] = -multipliers.get(name, 0.0) / unit if len(limits) else 0.0
-        if frame.objective.l1 and len(l1_rows := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
-            imbalance = problem.imbalance(Solution(beta.copy(), theta))  # which the penalty's rows must take up
+        if layout.objective.l1 and len(l1_rows := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
+            imbalance = problem.imbalance(Point(beta.copy(), theta))  # which the penalty's rows must take up
             beta[l1_rows] = imbalance[: len(l1_rows)] / problem.A[l1_rows].diagonal()
-        return Solution(beta, theta)
+        return Point(beta, theta)
 
     def _primal_values(self, beta: Array, multipliers: ByName) -> ByName:
         """What a dual's answer says of the primal: b and ε are multipliers, and so is w without an L2 penalty."""
-        design, objective, zero = self.training.design, self.frame.objective, np.zeros(())
+        design, objective, zero = self.training.design, self.layout.objective, np.zeros(())
         if isinstance(design, KernelDesign):
             w = np.zeros(0)
         elif objective.l2:
-            w = beta @ design.matrix - beta.sum() * self.frame.centre
+            w = beta @ design.matrix - beta.sum() * self.layout.centre
             w = np.sign(w) * np.maximum(np.abs(w) - objective.l1 / objective.unit, 0.0)
         elif objective.l1:
             w = multipliers["correlation_upper"] - multipliers["correlation_lower"]

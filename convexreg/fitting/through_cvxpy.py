@@ -8,20 +8,20 @@ import numpy as np
 
 from ..arrays import EPS, Array
 from ..certificates.certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
-from ..constraints.rules import Named
+from ..constraints.constraint_set import Named
 from ..errors import ConvergenceError
 from ..formulations.convexity import require_convex_objective
 from ..formulations.general import box_primal, user_objective
 from ..limits import require_explicit
-from ..problem import Problem, Solution
-from ..solvers.choice import Solved
+from ..problem import Point, Problem
+from ..solvers.as_written import refuse_unbounded, solve_checked
 from ..solvers.conditioning import conditioned
 from ..solvers.conflict import refuse_conflict
-from ..solvers.explicit import refuse_unbounded, solve_checked
-from ..solvers.run import Run
+from ..solvers.driver import Solution
+from ..solvers.trace import Run
 from ..targets import scale
 from .prices import solver_price
-from .records import Price
+from .result import Price
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def through_cvxpy(
     coef: Any,
     weight: Array,
     unit: float,
-) -> tuple[Solved, tuple[Price, ...]]:
+) -> tuple[Solution, tuple[Price, ...]]:
     """The best point for ``theta``, and the prices. ``coef`` is what a custom penalty sees of it."""
     require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
     constraints, basis = [item.constraint for item in named], None
@@ -82,17 +82,17 @@ def through_cvxpy(
             "Neither OSQP nor Clarabel found an optimum. The objective may be unbounded below, or have no "
             "point in its domain. If neither, standardise X and y."
         )
-    point = Solution(np.array(link.dual_value), np.array(theta.value))
+    point = Point(np.array(link.dual_value), np.array(theta.value))
     if custom is None:
         point = problem.snapped(point)
     if basis is not None:
-        point = Solution(point.beta, basis @ point.theta)
+        point = Point(point.beta, basis @ point.theta)
     prices = tuple(solver_price(item, theta, problem.theta_reach, unit) for item in named)
     if given.unfitted is None:
         certificate = _on_true_residuals(answer.certificate, given, point, objective, residual)
     else:
         certificate = _on_factor(answer.certificate, given, point, given.unfitted)
-    return Solved(point, certificate, answer.solver), prices
+    return Solution(point, certificate, answer.solver), prices
 
 
 def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> float:
@@ -104,7 +104,7 @@ def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> 
     return value
 
 
-def _on_factor(certificate: Certificate, problem: Problem, point: Solution, unfitted: float) -> Certificate:
+def _on_factor(certificate: Certificate, problem: Problem, point: Point, unfitted: float) -> Certificate:
     """The certificate, unless the rounding in a factor of the rows could hide more than it claims."""
     noise, softness = SAFETY * problem.rounding(point), 1 / problem.q[problem.q > 0]
     floor = noise * float(np.linalg.norm(problem.residual(point)[problem.q > 0] * softness)) + noise**2 * softness.sum()
@@ -113,7 +113,7 @@ def _on_factor(certificate: Certificate, problem: Problem, point: Solution, unfi
 
 
 def _on_true_residuals(
-    certificate: Certificate, problem: Problem, point: Solution, objective: cp.Expression, residual: cp.Variable
+    certificate: Certificate, problem: Problem, point: Point, objective: cp.Expression, residual: cp.Variable
 ) -> Certificate:
     """The certificate, unless the coefficients do not give the residuals that were solved for.
 

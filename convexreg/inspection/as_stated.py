@@ -6,11 +6,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, TINY, Array, Matrix, dense, squared_norms
-from ..constraints.rules import Named, Rules
+from ..constraints.constraint_set import ConstraintSet, Named
 from ..features import Features, KernelPredictor
 from ..fitting.constrained import model_variables
 from ..fitting.named import kernel_weights
-from ..solvers.explicit import COMPARISON
+from ..solvers.as_written import COMPARISON
 from .comparing import VALUES, Comparer
 from .verification import Check
 
@@ -63,7 +63,7 @@ def _objective(judge: Comparer) -> Check:
     return judge.objectives("objective: predict() against certificate", value, judge.value, rounding)
 
 
-def _breaches(judge: Comparer, rules: Rules, curve: int) -> Iterator[float]:
+def _breaches(judge: Comparer, rules: ConstraintSet, curve: int) -> Iterator[float]:
     """How far each constraint is broken, relative to its sides and to what a small change of the fit does."""
     at_fit, *nudged = (_evaluated(judge, rules, curve, seed) for seed in (None, 1, 2, 3))
     for item, *others in zip(at_fit, *nudged, strict=True):
@@ -77,7 +77,7 @@ def _breaches(judge: Comparer, rules: Rules, curve: int) -> Iterator[float]:
                 yield float(np.max(np.where(broken == 0, 0.0, broken / np.maximum(terms, TINY))))
 
 
-def _evaluated(judge: Comparer, rules: Rules, curve: int, seed: int | None) -> list[Named]:
+def _evaluated(judge: Comparer, rules: ConstraintSet, curve: int, seed: int | None) -> list[Named]:
     """The stated constraints on the fit as constants, nudged at random if there is a ``seed``."""
     fit, random = judge.fit, np.random.default_rng(seed)
 
@@ -86,12 +86,12 @@ def _evaluated(judge: Comparer, rules: Rules, curve: int, seed: int | None) -> l
         return cp.Constant(values if seed is None else values + change)
 
     def predict(X: Matrix) -> cp.Constant:
-        return nudged(fit.predictor(X).reshape(X.shape[0], -1)[:, curve], judge.spread + judge.rounding / BROKEN)
+        return nudged(fit.predictor(X).reshape(X.shape[0], -1)[:, curve], judge.y_scale + judge.rounding / BROKEN)
 
     assert fit.w is not None
     features = fit.features or Features()
     w, b = fit.w.reshape(len(fit.w), -1)[:, curve], np.ravel(fit.b)[curve]
     size = np.sqrt(squared_norms(judge.views.explicit[0].matrix, axis=0) / len(judge.y)) + TINY
-    least = np.minimum((1e-2 * np.abs(w * size).max() + 1e-9 * judge.spread) / size, 1e100)
-    intercept = nudged(b, judge.spread + judge.rounding / BROKEN)
+    least = np.minimum((1e-2 * np.abs(w * size).max() + 1e-9 * judge.y_scale) / size, 1e100)
+    intercept = nudged(b, judge.y_scale + judge.rounding / BROKEN)
     return rules.stated(model_variables(judge.training, features, nudged(w, least), intercept, predict))

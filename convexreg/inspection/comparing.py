@@ -9,8 +9,8 @@ from ..arrays import EPS
 from ..certificates.fenchel import OUTLIER
 from ..fitting.named import kernel_weights
 from ..formulations.formulation import Formulation
-from ..solvers.explicit import solve_checked
-from ..solvers.run import Run
+from ..solvers.as_written import solve_checked
+from ..solvers.trace import Run
 from .verification import Check, compare
 from .views import Views
 
@@ -29,9 +29,9 @@ class Comparer:
         self.training = views.training
         self.y, self.weight = self.training.data.y, self.training.data.weight
         self.predictions = self.fit.predictor(self.training.data.X)
-        self.spread = views.fitted.spread
+        self.y_scale = views.fitted.y_scale
         self.rounding = (
-            100 * EPS * (np.abs(self.predictions).max() + self.spread + np.abs(self.fit.b).max())
+            100 * EPS * (np.abs(self.predictions).max() + self.y_scale + np.abs(self.fit.b).max())
         )  # of a prediction
         self.solvers: set[str] = set()
         self.notes: list[str] = []
@@ -39,7 +39,7 @@ class Comparer:
 
         certificate, objective = self.fit.certificate, self.fit.objective
         self.value = certificate.primal_objective
-        unfitted = objective.C * self.weight.sum() * objective.loss([self.spread + self.fit.epsilon])[0]
+        unfitted = objective.C * self.weight.sum() * objective.loss([self.y_scale + self.fit.epsilon])[0]
         nothing_left = abs(self.value) < 1e-9 * unfitted and not (objective.l2 and self.value > 1e-15 * unfitted)
         self.size = 1e-3 * unfitted if nothing_left else abs(self.value)
         self.slack = OBJECTIVE + certificate.gap * certificate.ok + min(certificate.floor, 1e-5)
@@ -63,7 +63,7 @@ class Comparer:
         loss, curves = self.fit.objective.loss, self.predictions.reshape(len(self.y), -1)
         if loss.is_squared:
             return
-        reach = self.spread + np.ptp(curves) + self.fit.epsilon + loss.q * loss.hi
+        reach = self.y_scale + np.ptp(curves) + self.fit.epsilon + loss.q * loss.hi
         nearer = np.clip(self.y, curves.min(axis=1) - reach, curves.max(axis=1) + reach)
         if (far := np.abs(nearer - self.y) > OUTLIER * reach).any():
             self.y = np.where(far, nearer, self.y)
@@ -92,4 +92,4 @@ class Comparer:
 
     def values(self, name: str, ours: Any, theirs: Any, tolerance: float, rounding: float = 0.0) -> Check:
         """Compare values in the units of y."""
-        return compare(name, ours, theirs, self.spread, tolerance, self.rounding + rounding)
+        return compare(name, ours, theirs, self.y_scale, tolerance, self.rounding + rounding)

@@ -1,4 +1,4 @@
-"""``verify()``: recompute the certificate, solve afresh without the fit's solver or finish, and compare."""
+"""``verify()``: recompute the certificate, solve afresh without the fit's solver or polish, and compare."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,10 +9,10 @@ from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
-from ..fitting.frame import by_curve
+from ..fitting.layout import by_curve
 from ..fitting.remainder import with_kernel_remainder
 from ..formulations.general import box_dual
-from ..problem import Solution
+from ..problem import Point
 from .as_stated import as_stated
 from .comparing import VALUES, Comparer
 from .textbook_checks import textbook_checks
@@ -96,7 +96,7 @@ def _normal_equations(judge: Comparer, residual: Array) -> Iterator[Check]:
     assert w is not None
     X = judge.training.design.explicit().matrix
     norms = np.sqrt(squared_norms(X, axis=0))
-    terms = judge.spread + np.abs(judge.y).max() + np.abs(w) @ norms / len(weight) ** 0.5
+    terms = judge.y_scale + np.abs(judge.y).max() + np.abs(w) @ norms / len(weight) ** 0.5
     if judge.training.intercept:
         yield compare("mean residual", np.average(residual, weights=weight), 0.0, terms, 1e-12)
     ridge, l1 = objective.l2 / objective.C, objective.l1 / objective.C
@@ -117,7 +117,7 @@ def _on_subset(judge: Comparer) -> Iterator[Check]:
     some_free = order[:n_free][:: 1 + 3 * n_free // (2 * SUBSET_ROWS)]
     rows = np.sort(np.concatenate([some_free, order[n_free:][: SUBSET_ROWS - len(some_free)]]))
 
-    part, ours = problem.holding(rows, point.beta), Solution(point.beta[rows], point.theta)
+    part, ours = problem.restricted(rows, point.beta), Point(point.beta[rows], point.theta)
     dual = box_dual(part, unit=judge.fit.objective.unit)
     if not judge.solved(dual, "dual"):
         return

@@ -9,9 +9,9 @@ import pandas as pd
 from ..arrays import Array
 from ..features import KernelFeatures
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training
 from ..fitting.restore import restored
-from ..solvers.run import Run
+from ..fitting.result import Fit, Training
+from ..solvers.trace import Run
 from ..threads import map_threads, own_threads
 from .leverage import closed_form
 from .refits import is_plain_box, restricted, suits_sweep

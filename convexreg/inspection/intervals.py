@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from ..arrays import Array, Matrix, dense, tiles
 from ..data import Data
 from ..features import Predictor
-from ..fitting.records import Fit
+from ..fitting.result import Fit
 from .summary import residual_variance, variance_factors
 
 N_FOLDS = 10

@@ -7,7 +7,7 @@ from scipy.linalg import cho_factor, lapack, null_space
 
 from ..arrays import Array, dense, squared_norms, tiles
 from ..design import FeatureDesign, KernelDesign
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..limits import fits_in_memory, require_memory
 from ..linalg.inverse import invert
 from ..threads import blas_threads
@@ -122,18 +122,18 @@ def _lasso_without_each(training: Training, fit: Fit, residual: Array) -> Settle
         weight, x = training.data.weight[rows], features[rows]
         share = weight / total
         stretch = 1 / (1 - share) if training.intercept else 1.0  # the mean moves away from a row that leaves
-        pull, turned = weight * stretch, x[:, used] @ vectors
+        leaving, turned = weight * stretch, x[:, used] @ vectors
         diagonal = values + l2 * (1 - share[:, None])
         along, released = turned / diagonal, np.outer(share, gradient[used] @ vectors) / diagonal
-        remainder = 1 - pull * (turned * along).sum(axis=1)
+        remainder = 1 - leaving * (turned * along).sum(axis=1)
         error = (residual[rows] - (turned * released).sum(axis=1)) / np.maximum(remainder, LEAST_REMAINDER)
-        step = released - along * (pull * error)[:, None]
+        step = released - along * (leaving * error)[:, None]
         change = step @ vectors.T
-        slope = np.abs(gradient - change @ gram - x * (pull * error)[:, None])
+        slope = np.abs(gradient - change @ gram - x * (leaving * error)[:, None])
         slope[:, used] = 0.0
         same_signs = (np.sign(fit.w[used] + change) == np.sign(fit.w[used])).all(axis=1)  # type: ignore[index]
         optimal = same_signs & (slope.max(axis=1) <= l1 * (1 - share)) & (remainder > LEAST_REMAINDER)
-        return optimal, stretch * error, step**2 @ values + training.intercept * (pull * error) ** 2 / total
+        return optimal, stretch * error, step**2 @ values + training.intercept * (leaving * error) ** 2 / total
 
     optimal, left_out, shift = map(np.concatenate, zip(*map(without, tiles(*features.shape)), strict=True))
     return Settled(optimal.nonzero()[0], left_out[optimal], shift[optimal])

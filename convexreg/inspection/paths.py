@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..arrays import Array
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, term_names
 from ..fitting.restore import restored
+from ..fitting.result import Fit, term_names
 from .tables import REGIONS
 
 KINDS = ("coefficients", "multipliers", "regions")

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import KernelDesign
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..losses import Objective
-from ..problem import Solution
+from ..problem import Point
 
 
 def is_plain_box(objective: Objective) -> bool:
@@ -59,7 +59,7 @@ def rescaled(fit: Fit, objective: Objective) -> Fit:
     if fit.point is None or objective.loss.q or np.isinf(objective.C):
         return fit
     ratio = (objective.C / objective.unit) / (fit.objective.C / fit.objective.unit)
-    return replace(fit, point=Solution(ratio * fit.point.beta, fit.point.theta))
+    return replace(fit, point=Point(ratio * fit.point.beta, fit.point.theta))
 
 
 def restricted(fit: Fit, rows: Array) -> Fit | None:
@@ -70,4 +70,4 @@ def restricted(fit: Fit, rows: Array) -> Fit | None:
         return None
     n_copies = len(fit.objective.losses) + (fit.objective.nu is not None)
     copies = fit.point.beta[: n_copies * len(fit.beta)].reshape(n_copies, -1)
-    return replace(fit, point=Solution(copies[:, rows].ravel(), fit.point.theta))
+    return replace(fit, point=Point(copies[:, rows].ravel(), fit.point.theta))

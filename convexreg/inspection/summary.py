@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from ..arrays import EPS, Array, squared_norms
 from ..display import Cells, Report
-from ..fitting.records import Fit
+from ..fitting.result import Fit
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,17 +14,17 @@ from ..arrays import Array
 from ..certificates.fenchel import certify_each
 from ..design import KernelDesign
 from ..features import Predictor
-from ..fitting.assemble import assemble
-from ..fitting.records import Training
+from ..fitting.lowering import assemble
+from ..fitting.result import Training
 from ..limits import require_memory
 from ..linalg.gram import StoredGram
 from ..losses import Objective
-from ..problem import FEW_ROWS, Problem, Solution
-from ..solvers.choice import Solved, first_point, solve
-from ..solvers.finish import finish, with_central_intercepts
+from ..problem import FEW_ROWS, Point, Problem
+from ..solvers.driver import Solution, first_point, solve
 from ..solvers.kkt import KernelFactor
-from ..solvers.run import Run
-from ..solvers.structured import structured_starts
+from ..solvers.polish import polish, with_central_intercepts
+from ..solvers.starts import structured_starts
+from ..solvers.trace import Run
 
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
 NEAR_ROWS = 220  # solved first, besides the free ones
@@ -36,7 +36,7 @@ ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound 
 class _Known:
     """A solution, with its bounds for a unit weight and the sums that give the dual objective of any multiple."""
 
-    point: Solution
+    point: Point
     lo: float
     hi: float
     epsilon: float
@@ -56,18 +56,18 @@ class Sweep:
         self.design = training.design
         self.weight = training.data.weight
         self.run = Run("structured", run.tol, shrinking=run.shrinking)
-        self.frame, self.problem = assemble(training, objective)
+        self.layout, self.problem = assemble(training, objective)
         if training.n_rows <= FEW_ROWS:  # a fold's own copy is quicker than a view of the shared matrix
             self.problem = replace(self.problem, gram=StoredGram(self.design.gram.matrix()))
         self.known: deque[_Known] = deque(maxlen=MAX_STARTS)
 
-    def predictor(self, fits: list[Solved]) -> Predictor:
+    def predictor(self, fits: list[Solution]) -> Predictor:
         """The fitted functions, with a column for each."""
         beta = np.array([solved.point.beta for solved in fits]).T
-        intercepts = np.array([solved.point.theta[0] for solved in fits]) + self.frame.offset
+        intercepts = np.array([solved.point.theta[0] for solved in fits]) + self.layout.offset
         return replace(self.design, compiled=False).predictor(beta, intercepts)
 
-    def certified(self, problems: Sequence[Problem], points: Sequence[Solution]) -> Iterator[Solved | None]:
+    def certified(self, problems: Sequence[Problem], points: Sequence[Point]) -> Iterator[Solution | None]:
         """The points that are exact, and otherwise the solver's answer from there, if that is certified.
 
         A point that comes again is held back by neither problem's bounds, so one proof serves both.
@@ -77,14 +77,14 @@ class Sweep:
             verdicts = dict(zip(first, certify_each(list(first.values()), self.run.tol), strict=True))
         for problem, point in zip(problems, points, strict=True):
             certificate, residual = verdicts[id(point)]
-            solved = Solved(point, certificate, "structured", residual)
+            solved = Solution(point, certificate, "structured", residual)
             if not (certificate.ok and certificate.gap <= EXACT_GAP):
                 problem.remember(point.beta, problem.y - point.theta[0] - residual)
                 with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                     solved = solve(problem, replace(self.run), None, point)
             yield solved if solved.certificate.ok else None
 
-    def point_for(self, objective: Objective) -> tuple[Problem, Solution]:
+    def point_for(self, objective: Objective) -> tuple[Problem, Point]:
         """The objective's problem, and a point yet to be certified, from the best start that the earlier ones offer."""
         C, loss = objective.C / objective.unit, objective.loss
         lo, hi = C * loss.lo, C * loss.hi
@@ -104,7 +104,7 @@ class Sweep:
         self.known.append(_Known(point, lo, hi, loss.epsilon, unit.min(), unit.max(), np.asarray(product), *sums))
         return problem, point
 
-    def _start(self, problem: Problem, lo: float, hi: float, epsilon: float) -> Solution | None:
+    def _start(self, problem: Problem, lo: float, hi: float, epsilon: float) -> Point | None:
         """Of the solutions as they are and stretched to the new bounds, the one of least dual objective."""
         lowest, chosen, factor = 0.0, None, 0.0
         for known in self.known:
@@ -123,7 +123,7 @@ class Sweep:
         problem.remember(
             beta, factor * chosen.product, np.ones(len(beta), bool) if self.design.gram.on_demand else None
         )
-        return Solution(beta, point.theta)
+        return Point(beta, point.theta)
 
 
 class LeavingOut:
@@ -133,7 +133,7 @@ class LeavingOut:
     matrix, with the rest held. That is nearly always the optimum already, and the whole problem then proves it.
     """
 
-    def __init__(self, sweep: Sweep, whole: Solution) -> None:
+    def __init__(self, sweep: Sweep, whole: Point) -> None:
         problem = sweep.problem
         assert problem.gram is not None
         self.sweep = sweep
@@ -147,15 +147,15 @@ class LeavingOut:
             16 * len(residual) * len(self.near), "The kernel values of the support vectors", "Use fewer rows."
         )
         self.columns = problem.gram.block(np.arange(len(residual)), self.near)
-        self.part = replace(problem.holding(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
+        self.part = replace(problem.restricted(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
         self.part_product = self.part.kernel_part(whole.beta[self.near])
-        self.factor = None  # of the free rows: each finish then only borders it
+        self.factor = None  # of the free rows: each polish then only borders it
         if len(free := (lower == upper)[self.near].nonzero()[0]):
-            stiffness = problem.spread / problem.multiplier_scale(whole.beta)
-            self.factor = KernelFactor(self.part, free, np.zeros(len(free)), stiffness)
+            proximal_weight = problem.y_scale / problem.multiplier_scale(whole.beta)
+            self.factor = KernelFactor(self.part, free, np.zeros(len(free)), proximal_weight)
             self.factor.prepare(np.arange(len(self.near)))
 
-    def without_each(self, rows: list[int]) -> Iterator[Solved | None]:
+    def without_each(self, rows: list[int]) -> Iterator[Solution | None]:
         """The optimum without each of these rows in turn, if it is certified."""
         everything = np.arange(len(self.whole.beta))
         problems = [_closed(self.sweep.problem, everything == row) for row in rows]
@@ -163,7 +163,7 @@ class LeavingOut:
         starts = [with_central_intercepts(*pair) for pair in zip(problems, starts, strict=True)]  # over all rows
         return self.sweep.certified(problems, starts)
 
-    def _start(self, row: int) -> Solution:
+    def _start(self, row: int) -> Point:
         part, beta = _closed(self.part, self.near == row), self.whole.beta.copy()
         if row not in self.near:  # it was among the held rows
             part = replace(part, y=part.y + beta[row] * self.columns[row], cost=part.cost + beta[row])
@@ -171,10 +171,10 @@ class LeavingOut:
         beta[row] = 0.0
         run = replace(self.sweep.run)
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            start = next(structured_starts(part, run, Solution(beta[self.near], self.whole.theta)))
-            point = finish(part, start, factor=self.factor)
+            start = next(structured_starts(part, run, Point(beta[self.near], self.whole.theta)))
+            point = polish(part, start, factor=self.factor)
         beta[self.near] = point.beta
-        return Solution(beta, point.theta)
+        return Point(beta, point.theta)
 
 
 def _closed(problem: Problem, rows: Array) -> Problem:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.fitted import Fitted
-from ..fitting.records import Price
+from ..fitting.result import Price
 
 REGIONS = ["inside", "edge", "outside"]
 

@@ -99,7 +99,7 @@ class _Textbook:
         if inverse is not None and not inverse.ill_conditioned and not inverse.dependent.any():
             size = np.sqrt(self.weight @ self.X**2 / self.weight.sum())
             leeway = (2 * judge.doubt * squared_norms(inverse.root, axis=1)) ** 0.5 * size
-            scale = judge.spread + np.abs(self.w) @ size
+            scale = judge.y_scale + np.abs(self.w) @ size
             yield compare("coefficients: closed form against primal", self.w * size, w * size, scale, VALUES, leeway)
 
     def against_dual(self, primal: Formulation) -> Iterator[Check]:
@@ -124,7 +124,7 @@ class _Textbook:
         if not objective.l2 or objective.l1:
             return
         name = "w against Σ(α − α*)φ(x)" if tube else "w against Σβφ(x)"
-        scale = np.linalg.norm(w) + judge.spread / max(self.reach, 1e-100)
+        scale = np.linalg.norm(w) + judge.y_scale / max(self.reach, 1e-100)
         yield compare(name, w, beta @ X, scale, VALUES, w_rounding + 2 * judge.w_error)
         level = dual.constraints["balance"].dual_value / objective.unit if "balance" in dual.constraints else 0.0
         fresh = (X @ (beta @ X) if K is None else K @ beta) + level + self.offset
@@ -138,12 +138,12 @@ class _Textbook:
         if not self.b_is_free:
             return self.judge.values("the equality's multiplier against b", level, values["b"], VALUES, rounding)
         C, rest = self.fit.objective.C * self.weight, self.y - self.X @ values["w"]
-        rent = (self.fit.objective.nu or 0.0) * C.sum()
+        tube_cost = (self.fit.objective.nu or 0.0) * C.sum()
 
         def loss(b: Array | float, epsilon: Array | float) -> float:
-            return float(C @ np.maximum(np.abs(rest - b) - epsilon, 0.0) + rent * epsilon)
+            return float(C @ np.maximum(np.abs(rest - b) - epsilon, 0.0) + tube_cost * epsilon)
 
-        of_dual = loss(level, dual.constraints["budget"].dual_value if rent else self.fit.epsilon)
+        of_dual = loss(level, dual.constraints["budget"].dual_value if tube_cost else self.fit.epsilon)
         of_primal = loss(values["b"], values.get("epsilon", self.fit.epsilon))
         rounding = (rounding + self.judge.rounding) * C.sum()
         return self.judge.objectives("the equality's multiplier is an optimal b", of_dual, of_primal, rounding)
@@ -155,7 +155,7 @@ class _Textbook:
         of_primal = primal.constraints["upper_tube"].dual_value - primal.constraints["lower_tube"].dual_value
         difference, name = of_primal - (alpha - alpha_star), "tube multipliers against α and α*"
 
-        near = 1e-4 * judge.spread + self._leeway()
+        near = 1e-4 * judge.y_scale + self._leeway()
         edge, leeway = (np.abs(np.abs(residual) - epsilon) <= near).nonzero()[0], judge.doubt / near
         if len(edge):  # leave out what the rows on the edge do not determine
             rows = np.column_stack([X[edge], np.full(len(edge), np.abs(X).max() or 1.0)])
@@ -164,7 +164,7 @@ class _Textbook:
             difference[edge] = U @ (difference[edge] @ U)
             name += ", where unique" * (U.shape[1] < len(edge))
             leeway += 2 * judge.w_error / singular[U.shape[1] - 1]
-        scale = max(np.abs(of_primal).max(), 1e-3 * min(C.max(), judge.size / judge.spread))
+        scale = max(np.abs(of_primal).max(), 1e-3 * min(C.max(), judge.size / judge.y_scale))
         yield compare(name, difference, 0.0, scale, 10 * VALUES, leeway)
 
         products = [

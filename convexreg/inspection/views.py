@@ -10,20 +10,20 @@ from ..arrays import Array, dense
 from ..constraints.variables import Variables
 from ..design import FeatureDesign, KernelDesign
 from ..features import BasisFeatures, Features
-from ..fitting.assemble import assemble
+from ..fitting.answer import solve
 from ..fitting.constrained import model_variables
 from ..fitting.fitted import Fitted
+from ..fitting.lowering import assemble
 from ..fitting.named import kernel_weights, named_values
-from ..fitting.records import Training
 from ..fitting.restore import restored
-from ..fitting.solve import solve
+from ..fitting.result import Training
 from ..formulations.formulation import Formulation, load
 from ..formulations.general import box_dual
 from ..formulations.inputs import constant
 from ..kernels import Precomputed
 from ..lazy import cached_property
 from ..limits import require_explicit
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 
 # Takes (X, y, sample_weight=...), and for a dual also kernel=..., to the model's formulation.
 Builder = Callable[..., Formulation]
@@ -61,7 +61,7 @@ class Views:
         elif not (fit.features and fit.features.is_linear):
             require_explicit(n, len(fit.w))
 
-    def solvers_problem(self) -> tuple[Problem, Solution]:
+    def solvers_problem(self) -> tuple[Problem, Point]:
         """The problem in the solvers' own form, and the fit's point in it."""
         fit = self.fitted.fit
         assert fit.point is not None

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array, Matrix, dense, squared_norms, tiles, typical
 from ..kernels import Kernel, Linear
 from ..threads import WORTH_THREADS, map_threads
-from .evaluation import (
+from .kernel_values import (
     SMALL,
     Tiled,
     base_two_rate,
@@ -23,22 +23,22 @@ SYMMETRIC_FROM = 257  # nonzero weights, from which using each kernel value twic
 
 
 class Gram:
-    """A positive semidefinite matrix. With ``rough=True`` a method may work in float32, and may use Numba.
+    """A positive semidefinite matrix. With ``float32=True`` a method may work in float32, and may use Numba.
 
     ``rows`` and ``columns`` are integer arrays in any order. Either may be empty, or name a position twice.
     """
 
     diagonal: Array
-    nanoseconds = 0.2  # for one entry of a rough product; the solvers weigh their options by it
+    nanoseconds = 0.2  # for one entry of a float32 product; the solvers weigh their options by it
     whole_rows = 1024  # rows up to which SMO does best on the whole matrix, and not on blocks of it
     on_demand = False  # whether a product computes the values, and so is far quicker in float32
     repeats = False  # whether some rows are known to be equal
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         """K[rows][:, columns], as a new array."""
         raise NotImplementedError
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
         """K[rows][:, columns] @ weights, by default on all rows."""
         raise NotImplementedError
 
@@ -72,8 +72,8 @@ class StoredGram(Gram):
     def __init__(self, values: Array) -> None:
         self.values, self.diagonal = values, values.diagonal().copy()
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
-        if not rough:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
+        if not float32:
             if len(rows) * len(self.values) <= 8 * SMALL:
                 return self.values.take(rows, axis=0).take(columns, axis=1)
             out = np.empty((len(rows), len(columns)))
@@ -89,9 +89,9 @@ class StoredGram(Gram):
         map_threads(lambda s: gather_block(self.values, rows[s], columns, out[s]), parts, 150 * out.size)
         return out
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
         n = len(self.values)
-        if rough:
+        if float32:
             total = sum_rows(self.values, columns, weights)
         elif 4 * len(columns) < n:
             total = weights @ self.values[columns]
@@ -110,18 +110,18 @@ class LinearGram(Gram):
     def __init__(self, X: Matrix) -> None:
         self.X, self.diagonal = X, squared_norms(X, axis=1)
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         left = self.X[rows]
         values = dense(left @ (left if columns is rows else self.X[columns]).T)
-        return values.astype(np.float32) if rough else values
+        return values.astype(np.float32) if float32 else values
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
         total = self.X @ (weights @ self.X[columns])
         return total if rows is None else total[rows]
 
 
 class ComputedGram(Gram):
-    """K computed on demand by matrix products. Rough rows are kept in a cache."""
+    """K computed on demand by matrix products. Float32 rows are kept in a cache."""
 
     on_demand = True
 
@@ -136,8 +136,8 @@ class ComputedGram(Gram):
         self.last_use = np.full(len(self.cache), -np.inf)
         self.nanoseconds = 0.15 + (0.3 + X.size / n / 100) * (1 - len(self.cache) / n)
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
-        if not rough:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
+        if not float32:
             return self.exact.take(rows, columns).matrix()
         from .loops import gather_block
 
@@ -147,8 +147,8 @@ class ComputedGram(Gram):
         gather_block(self.cache, self.slot[rows], columns, out)
         return out
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
-        if not rough:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
+        if not float32:
             if rows is None and 2 * len(columns) > len(self.slot):
                 return self.exact.times(np.bincount(columns, weights, len(self.slot)))
             return self.exact.take(rows, columns).times(weights)
@@ -200,22 +200,22 @@ class NarrowRBFGram(Gram):
         self.single = padded((X - typical(X)) * np.sqrt(-rate), np.float32), np.float32(-1)
         self.nanoseconds = 0.05 + 0.008 * X.shape[1]
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         from .loops import rbf_block
 
-        X, rate = self.single if rough else self.exact
+        X, rate = self.single if float32 else self.exact
         points, centres = X.take(columns, axis=0), X.take(rows, axis=0)
         out = np.empty((len(rows), len(columns)), X.dtype)
         parts = tiles(len(rows), len(columns), at_least=256)
         map_threads(lambda s: rbf_block(points, centres[s], rate, out[s]), parts, 12 * out.nbytes)
         return out
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
-        if rows is not None and not rough and len(rows) < min(FEW_POINTS, len(columns)):
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
+        if rows is not None and not float32 and len(rows) < min(FEW_POINTS, len(columns)):
             return self.block(rows, columns) @ weights  # the loops run along the points, and want many of them
-        X, rate = self.single if rough else self.exact
+        X, rate = self.single if float32 else self.exact
         points = X if rows is None else X.take(rows, axis=0)
-        size = (np.abs(weights).max(initial=0.0) or 1.0) if rough else 1.0  # keeps the weights in float32's range
+        size = (np.abs(weights).max(initial=0.0) or 1.0) if float32 else 1.0  # keeps the weights in float32's range
         return np.float64(size) * rbf_sum(points, X.take(columns, axis=0), rate, (weights / size).astype(X.dtype))
 
     def times(self, beta: Array) -> Array:
@@ -243,17 +243,17 @@ class IndexedGram(Gram):
         self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / max(len(index), 1))
         self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         mapped = self.index[rows]
-        return self.base.block(mapped, mapped if columns is rows else self.index[columns], rough)
+        return self.base.block(mapped, mapped if columns is rows else self.index[columns], float32)
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
         merged = np.bincount(self.index[columns], weights, len(self.base.diagonal))
         distinct = (merged != 0).nonzero()[0]
         wanted = self.index if rows is None else self.index[rows]
         if len(wanted) < len(merged):
-            return self.base.product(distinct, merged[distinct], wanted, rough)
-        return self.base.product(distinct, merged[distinct], None, rough)[wanted]
+            return self.base.product(distinct, merged[distinct], wanted, float32)
+        return self.base.product(distinct, merged[distinct], None, float32)[wanted]
 
     def times(self, beta: Array) -> Array:
         if isinstance(self.base, StoredGram) or len(self.index) > 0.75 * len(self.base.diagonal):
@@ -269,15 +269,15 @@ class CurvesGram(Gram):
         self.diagonal = self.points.diagonal * squared_norms(mix, axis=1)
         self.nanoseconds, self.on_demand = self.points.nanoseconds, self.points.on_demand
 
-    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
-        values = self.points.block(rows, columns, rough)
+    def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
+        values = self.points.block(rows, columns, float32)
         values *= self.mix[rows] @ self.mix[columns].T
         return values
 
-    def product(self, columns: Array, weights: Array, rows: Array | None = None, rough: bool = False) -> Array:
+    def product(self, columns: Array, weights: Array, rows: Array | None = None, float32: bool = False) -> Array:
         mix = self.mix if rows is None else self.mix[rows]
         shares = self.mix[columns] * weights[:, None]
-        curves = [self.points.product(columns, share, rows, rough) for share in shares.T]
+        curves = [self.points.product(columns, share, rows, float32) for share in shares.T]
         return np.einsum("ik,ki->i", mix, curves)
 
 

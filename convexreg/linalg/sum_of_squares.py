@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array, squared_norms
+from ..arrays import Array, squared_norms
 from ..targets import sample_of, scale
 from .exact import exact_dot, two_product
 from .factor import Factor, Rows
-from .inverse import invert
-
-CENTRING_ERROR = 100 * EPS  # of the columns' size: a constant that shows only in their last two digits
 
 
 @dataclass(frozen=True)
@@ -34,22 +31,6 @@ class Squares:
     def magnitude(self) -> Array:
         """The norm of each column of X, not centred."""
         return np.sqrt(squared_norms(self.factor.moved(np.zeros(len(self.factor.origin))).R[:, 1:-1], axis=0))
-
-    def former_means(self) -> Array:
-        """For a model without an intercept: how large a mean was subtracted from each column before it came here.
-
-        Standardising dependent columns, such as age and year of birth, leaves their combination a constant of about
-        1e-14, which is the rounding error of their means. That constant is no intercept to be fitted.
-        """
-        norms, R = self.magnitude, self.factor.R[:, 1:-1]
-        if self.intercept or not invert(R, 0 * norms, norms).ill_conditioned:
-            return 0 * norms
-        R = R / np.where(norms > 0, norms, 1.0)
-        mean, centred = R[0], R[1:].T
-        explained, _, _, singular = np.linalg.lstsq(centred, mean)
-        constant = mean - centred @ explained
-        is_rounding = np.linalg.norm(constant) <= CENTRING_ERROR * singular.max(initial=0.0)
-        return 2 * is_rounding * np.abs(constant) / EPS * norms / self.factor.weight**0.5
 
     def equivalent_rows(self) -> tuple[Array, Array, Array]:
         """X, y and weights of a few centred rows that have the same sum of squares and total weight as the data."""

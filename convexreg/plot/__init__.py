@@ -1,9 +1,9 @@
 """Pictures of fits and of their optimization. Each takes ``ax``, returns it, and never calls ``show``."""
 
-from .fits import fit, predicted, residuals
+from .curves import fit, predicted, residuals
+from .geometry import bowl, terms
 from .margins import multipliers, tube
 from .searches import heat_map, path
-from .squares import bowl, terms
 from .theory import convergence, kernel_matrix, losses
 
 __all__ = [

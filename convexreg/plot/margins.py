@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from ..arrays import Array
 from ..estimators.convex import ConvexRegressor
-from ..estimators.svr import SVR, NuSVR
-from ..fitting.records import Fit
-from . import models
+from ..estimators.support_vectors import SVR, NuSVR
+from ..fitting.result import Fit
+from . import reading
 from .style import BLACK, BLUE, GREY, RASTER_ROWS, SKY, VERMILION, axes, dots, legend, plain, thinning
 
 REGION_STYLES: dict[str, dict[str, Any]] = {
@@ -32,17 +32,17 @@ def tube(model: Any, ax: Axes | None = None) -> Axes:
     >>> tube(cr.SVR(kernel="linear").fit([[0], [1], [2], [3]], [0, 1, 3, 3])).get_ylabel()
     'y'
     """
-    models.require_model(model, "tube", (SVR, NuSVR), "an SVR or a NuSVR")
-    data = models.training_rows(model)
-    table = model.kkt_table().iloc[models.counted(model)]
+    reading.require_model(model, "tube", (SVR, NuSVR), "an SVR or a NuSVR")
+    data = reading.training_rows(model)
+    table = model.kkt_table().iloc[reading.counted(model)]
     epsilon = model._result.epsilon
     target = plain(data.target)
 
     ax = axes(ax)
-    if models.has_one_input(model):
-        x = models.only_input(data)
+    if reading.has_one_input(model):
+        x = reading.only_input(data)
         height = data.y
-        grid, middle = models.curve(model)
+        grid, middle = reading.curve(model)
         ax.set(xlabel=plain(data.names[0]), ylabel=target)
     else:
         x = table["prediction"].to_numpy()
@@ -71,17 +71,17 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     >>> multipliers(cr.SVR(kernel="linear").fit([[0], [1], [2], [3]], [0, 1, 3, 3])).get_ylabel()
     'multiplier α − α*'
     """
-    models.require_model(model, "multipliers")
+    reading.require_model(model, "multipliers")
     if isinstance(model, ConvexRegressor):
         raise TypeError(
             "cr.plot.multipliers needs a multiplier for each row, which a ConvexRegressor does not have. "
             "Use cr.plot.residuals."
         )
-    models.require_one_curve(model, "multipliers")
-    weight = models.training_rows(model).weight
-    table = model.kkt_table().iloc[models.counted(model)]
+    reading.require_one_curve(model, "multipliers")
+    weight = reading.training_rows(model).weight
+    table = model.kkt_table().iloc[reading.counted(model)]
     residual = table["residual"].to_numpy()
-    beta = model.multipliers_[models.counted(model)] / weight
+    beta = model.multipliers_[reading.counted(model)] / weight
 
     ax = axes(ax)
     ax.plot(*_staircase(model._result, residual), color=BLACK, linewidth=1, label="optimality condition")

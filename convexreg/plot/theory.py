@@ -11,7 +11,7 @@ from ..data import as_matrix
 from ..kernels import Precomputed, resolve
 from ..losses import epsilon_insensitive, huber, pinball, squared
 from ..parameters import check_parameters
-from . import models
+from . import reading
 from .style import BLACK, BLUE, GREY, VERMILION, axes, dots, legend, line_styles, spans_decades
 
 MOST_KERNEL_ROWS = 1_000  # more than the image has pixels; the eigenvalues of more would take seconds
@@ -134,7 +134,7 @@ def convergence(model: Any, ax: Axes | None = None) -> Axes:
     >>> convergence(cr.SVR(kernel="linear").fit([[0], [1], [2], [3]], [0, 1, 3, 3])).get_xlabel()
     'iteration'
     """
-    models.require_model(model, "convergence")
+    reading.require_model(model, "convergence")
     table = model.iterates()
     step = table.index.to_numpy()
     primal = table["primal"].to_numpy()

@@ -1,1 +1,1 @@
-"""Ways to a starting point, and the one finish that makes it exact."""
+"""Ways to a starting point, and the one polish that makes it exact."""

@@ -9,8 +9,8 @@ from ..limits import require_memory
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
 from ..linalg.products import weighted_gram
-from ..problem import Problem, Solution
-from .finish import with_central_intercepts
+from ..problem import Point, Problem
+from .polish import with_central_intercepts
 
 WELL_CONDITIONED = 1e-5  # the least eigenvalue of the scaled Gram matrix that the solvers take as it is
 
@@ -23,19 +23,19 @@ class Conditioned:
     original: Problem
     basis: Array | None = None
 
-    def inward(self, point: Solution) -> Solution:
+    def inward(self, point: Point) -> Point:
         """The point with the same fitted values and penalty. The new columns are orthogonal, so products give it."""
         if self.basis is None:
             return point
         original, n = self.original, len(point.beta)
-        penalty = _stiff_ridge(original) * point.theta
-        return Solution(point.beta, (self.problem.A.T @ (original.A @ point.theta) + penalty @ self.basis) / n)
+        penalty = _scaled_ridge(original) * point.theta
+        return Point(point.beta, (self.problem.A.T @ (original.A @ point.theta) + penalty @ self.basis) / n)
 
-    def outward(self, point: Solution) -> Solution:
+    def outward(self, point: Point) -> Point:
         """The point in the original coefficients."""
         if self.basis is None:
             return point
-        return with_central_intercepts(self.original, Solution(point.beta, self.basis @ point.theta))
+        return with_central_intercepts(self.original, Point(point.beta, self.basis @ point.theta))
 
 
 def conditioned(problem: Problem) -> Conditioned:
@@ -46,7 +46,7 @@ def conditioned(problem: Problem) -> Conditioned:
     n, d = problem.A.shape
     if problem.gram is not None:
         return Conditioned(problem, problem)
-    ridge = _stiff_ridge(problem)
+    ridge = _scaled_ridge(problem)
     magnitude = problem.column_offset * n**0.5 + np.zeros(d)
     if d <= n or ridge.any():
         require_coefficients(d)
@@ -75,9 +75,9 @@ def require_coefficients(count: int) -> None:
     )
 
 
-def _stiff_ridge(problem: Problem) -> Array:
+def _scaled_ridge(problem: Problem) -> Array:
     """The penalty, on the scale of AᵀA."""
-    return problem.ridge * problem.spread / problem.box_scale
+    return problem.ridge * problem.y_scale / problem.box_scale
 
 
 def _is_well_conditioned(A: Matrix, ridge: Array, magnitude: Array) -> bool:

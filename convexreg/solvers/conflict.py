@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import InfeasibleError
 from .backends import Compiled
+from .conic.candidates import feasibility
 from .conic.restating import holds_to_rounding
-from .conic.search import feasibility
 
 
 def refuse_conflict(constraints: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """A certified point put on its constraints, each to the rounding of its own terms.
 
-The finish holds a constraint to the rounding of the targets. That is too coarse for one that is far smaller than
+The polish holds a constraint to the rounding of the targets. That is too coarse for one that is far smaller than
 the coefficients that the data ask for, such as Σw = 1 beside targets of 1e12.
 """
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from ..arrays import EPS, Array, dense
 from ..certificates.certificate import SAFETY
-from ..problem import Problem, Solution
-from .choice import Solved, judged
-from .finish import PRECISION
+from ..problem import Point, Problem
+from .driver import Solution, judged
+from .polish import PRECISION
 
 MAX_PROJECTIONS = 8
 CANCELLED = 1e-6  # the share of a constraint's terms that counts beside its constant: they may cancel to it
 HELD = 1e-12  # a constraint broken by less needs no projection
 
 
-def on_constraints(problem: Problem, solved: Solved, first_row: int, constants: Array, tol: float) -> Solved:
+def on_constraints(problem: Problem, solved: Solution, first_row: int, constants: Array, tol: float) -> Solution:
     """The point with each coefficient that rests on a bound, or on an L1 penalty's zero, exactly there.
 
     The rows from ``first_row`` on are not data. The last ones have ``constants``, the size of the numbers that
@@ -33,11 +33,11 @@ def on_constraints(problem: Problem, solved: Solved, first_row: int, constants: 
     equation = hard & np.isinf(problem.hi[rows])
     active = hard & (equation | (solved.point.beta[rows] != 0))
     single = np.count_nonzero(A, axis=1) == 1
-    noise = PRECISION * problem.spread + SAFETY * problem.rounding(solved.point)
+    noise = PRECISION * problem.y_scale + SAFETY * problem.rounding(solved.point)
 
     def breaches(theta: Array) -> Array:
         residual = y - A @ theta
-        terms = np.abs(y) + np.abs(A) @ np.abs(theta) + EPS * problem.spread
+        terms = np.abs(y) + np.abs(A) @ np.abs(theta) + EPS * problem.y_scale
         broken = np.where(equation, np.abs(residual), -residual) - SAFETY * EPS * terms
         return np.nan_to_num(np.maximum(broken, 0.0) / (constants + CANCELLED * terms))
 
@@ -48,10 +48,10 @@ def on_constraints(problem: Problem, solved: Solved, first_row: int, constants: 
         theta[columns] = y[chosen] / A[chosen, columns] + 0.0
         return theta, columns
 
-    def verdict(theta: Array) -> Solved:
+    def verdict(theta: Array) -> Solution:
         found = solved
         if not np.array_equal(theta, solved.point.theta):
-            found = judged(problem, solved, Solution(solved.point.beta, theta), tol)
+            found = judged(problem, solved, Point(solved.point.beta, theta), tol)
         worst = max(found.certificate.primal_residual, breaches(theta).max(initial=0.0))
         return replace(found, certificate=replace(found.certificate, primal_residual=float(worst)))
 

@@ -10,27 +10,27 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from .kkt import KernelFactor, feature_system
-from .run import Run
+from .trace import Run
 
 MAX_ITERATIONS = 100
-TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and prices positive
+TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and duals positive
 PATIENCE = 20  # iterations without a gain of 30%
 CONSTRAINT_START = 10  # a constraint holds back many rows, so its multiplier starts well above theirs
 SIDES = np.array([[1.0], [-1.0]])  # a variable's rise widens its lower slack and narrows its upper one
 
 
-def interior_point(problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None) -> Solution:
+def interior_point(problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None) -> Point:
     """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
     if problem.gram is None and isinstance(problem.A, np.ndarray):
         problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
-    path, unit = _Path(problem, guess), problem.box_scale * problem.spread
+    path, unit = _Path(problem, guess), problem.box_scale * problem.y_scale
     least_error, stalled = np.inf, 0
     for _ in range(run.allowance(MAX_ITERATIONS)):
-        residual, products = problem.residual(path.point), path.slack * path.price
+        residual, products = problem.residual(path.point), path.slack * path.dual
         gap = products.sum()
-        at_stake = np.abs(path.point.beta).dot(np.minimum(np.abs(residual), problem.spread))  # outliers aside
+        at_stake = np.abs(path.point.beta).dot(np.minimum(np.abs(residual), problem.y_scale))  # outliers aside
         if gap < accuracy * (at_stake + accuracy * unit) and path.infeasibility < accuracy:
             break
         error = max(gap / (path.n_bounds * unit), path.infeasibility)
@@ -73,9 +73,9 @@ class _Pieces:
 
 
 class _Path:
-    """An iterate: the pieces ``x``, and for each of their two bounds a ``slack`` and its multiplier, the ``price``.
+    """An iterate: the pieces ``x``, and for each of their two bounds a ``slack`` and its multiplier, the ``dual``.
 
-    Invariant: slacks are positive, and so are the prices of finite bounds. An infinite bound has price zero.
+    Invariant: slacks are positive, and so are the duals of finite bounds. An infinite bound has dual zero.
     """
 
     def __init__(self, problem: Problem, guess: Array | None) -> None:
@@ -84,19 +84,19 @@ class _Path:
         self.finite = finite = np.isfinite(pieces.bounds)
         self.all_finite = finite.all()
         self.n_bounds = max(int(np.count_nonzero(finite)), 1)
-        self.stiffness = problem.spread / problem.box_scale
+        self.proximal_weight = problem.y_scale / problem.box_scale
         self.equations = ~finite.any(axis=0)[: pieces.n] & (problem.q == 0)
-        self.least_ratio = np.where(finite.any(axis=0), 0.0, 1e-12 * self.stiffness)
+        self.least_ratio = np.where(finite.any(axis=0), 0.0, 1e-12 * self.proximal_weight)
         self.infeasibility = 1.0  # the share that is left of the equations' first error
 
         self.x = pieces.centre(CONSTRAINT_START * problem.box_scale)
         self.slack = np.where(finite, SIDES * (self.x - pieces.bounds), 1.0)
-        self.point = Solution(pieces.to_rows(self.x), np.zeros(len(problem.ridge)) if guess is None else guess)
+        self.point = Point(pieces.to_rows(self.x), np.zeros(len(problem.ridge)) if guess is None else guess)
         gain = pieces.from_rows(problem.y - problem.A.dot(self.point.theta)) - pieces.cost
-        typical_gain = max(float(np.median(np.abs(gain))), (1.0 if guess is None else 1e-3) * problem.spread)
-        self.price = (np.maximum(-SIDES * gain, 0.0) + typical_gain) * finite
+        typical_gain = max(float(np.median(np.abs(gain))), (1.0 if guess is None else 1e-3) * problem.y_scale)
+        self.dual = (np.maximum(-SIDES * gain, 0.0) + typical_gain) * finite
         if problem.has_constraints:
-            self.price *= np.minimum(1.0, problem.box_scale / self.slack)
+            self.dual *= np.minimum(1.0, problem.box_scale / self.slack)
 
     def advance(self, residual: Array, products: Array, gap: float) -> bool:
         """Take one step, and say whether it was finite."""
@@ -106,7 +106,7 @@ class _Path:
         gain = pieces.from_rows(residual) - pieces.cost
         newton_step = self._newton()
 
-        # The predictor aims at zero complementarity. With u = Δslack/slack, Δprice/price is −1 − u.
+        # The predictor aims at zero complementarity. With u = Δslack/slack, Δprice/dual is −1 − u.
         _, u, _ = newton_step(gain)
         length = 1 / max(1.0, -u.min(), 1 + u.max())
         curvature = products * u * (1 + u)
@@ -118,34 +118,34 @@ class _Path:
         # The corrector aims at the central path, and allows for that curvature.
         wanted = self._finite_only((centring + curvature) / self.slack)
         d_x, u, d_theta = newton_step(gain + wanted[0] - wanted[1])
-        d_price = wanted - self.price * (1 + u)
-        fall = -min(u.min(), (d_price / (self.price if self.all_finite else self.price + ~self.finite)).min())
+        d_dual = wanted - self.dual * (1 + u)
+        fall = -min(u.min(), (d_dual / (self.dual if self.all_finite else self.dual + ~self.finite)).min())
         if not np.isfinite(d_theta.sum() + fall):
             return False
         length = min(1.0, TO_BOUNDARY / max(fall, 1e-3))
         self.x = self.x + length * d_x
         self.slack *= 1 + length * u
-        self.price += length * d_price
-        self.point = Solution(pieces.to_rows(self.x), self.point.theta + length * d_theta)
+        self.dual += length * d_dual
+        self.point = Point(pieces.to_rows(self.x), self.point.theta + length * d_theta)
         self.infeasibility *= 1 - length
         return True
 
     def _newton(self) -> Callable[[Array], tuple[Array, Array, Array]]:
         """Factor the KKT system. The result takes the force on each piece to Δx, Δslack/slack and Δθ."""
         problem, pieces = self.problem, self.pieces
-        ratio = self.price / self.slack
+        ratio = self.dual / self.slack
         softness = 1 / (ratio[0] + ratio[1] + self.least_ratio)
-        row_stiffness = 1 / pieces.to_rows(softness)
-        imbalance, diagonal = problem.imbalance(self.point)[:, None], row_stiffness + problem.q
+        row_diagonal = 1 / pieces.to_rows(softness)
+        imbalance, diagonal = problem.imbalance(self.point)[:, None], row_diagonal + problem.q
         if problem.gram is None:
-            solve = feature_system(problem, problem.A, diagonal, self.equations, self.stiffness)
+            solve = feature_system(problem, problem.A, diagonal, self.equations, self.proximal_weight)
         else:
-            solve = KernelFactor(problem, np.arange(pieces.n), diagonal, self.stiffness).system()
+            solve = KernelFactor(problem, np.arange(pieces.n), diagonal, self.proximal_weight).system()
 
         def step(force: Array) -> tuple[Array, Array, Array]:
-            g = pieces.to_rows(softness * force) * row_stiffness
+            g = pieces.to_rows(softness * force) * row_diagonal
             d_beta, d_theta = solve(g[:, None], imbalance)
-            d_x = softness * (force - pieces.from_rows(g - d_beta[:, 0] * row_stiffness))
+            d_x = softness * (force - pieces.from_rows(g - d_beta[:, 0] * row_diagonal))
             if not self.all_finite:
                 d_x[: pieces.n][self.equations] = d_beta[self.equations, 0]
             return d_x, self._finite_only(SIDES * d_x / self.slack), d_theta[:, 0]

@@ -36,35 +36,35 @@ def lu_solver(matrix: Array) -> Callable[[Array], Array]:
     return lambda rhs: lapack.dgetrs(lu, pivots, rhs)[0]
 
 
-def theta_diagonal(problem: Problem, stiffness: float) -> Array:
-    return np.maximum(problem.ridge, THETA_PROXIMAL / stiffness * problem.column_size**2)
+def theta_diagonal(problem: Problem, proximal_weight: float) -> Array:
+    return np.maximum(problem.ridge, THETA_PROXIMAL / proximal_weight * problem.column_size**2)
 
 
-def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, stiffness: float) -> Solve:
+def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, proximal_weight: float) -> Solve:
     """The system without K, in the space of the d columns. ``A`` holds the rows of F.
 
     Soft rows are eliminated into normal equations. ``hard`` rows, whose equal diagonal entries are near zero,
-    would swamp those, so they stay as equations: at most d of them, after a rotation. ``stiffness`` is the
+    would swamp those, so they stay as equations: at most d of them, after a rotation. ``proximal_weight`` is the
     ratio of residuals to multipliers.
     """
     d, size, n_hard = A.shape[1], problem.column_size, np.count_nonzero(hard)
     inverse = np.where(hard, 0.0, 1 / diagonal) if n_hard else 1 / diagonal
     normal = weighted_gram(A, inverse) if n_hard < len(hard) else np.zeros((d, d))
     normal.flat[:: d + 1] *= 1 + 8 * EPS
-    normal.flat[:: d + 1] += theta_diagonal(problem, stiffness / (VERTEX_DAMPING if hard.all() else 1))
-    normal *= np.outer(stiffness / size, 1 / size)
+    normal.flat[:: d + 1] += theta_diagonal(problem, proximal_weight / (VERTEX_DAMPING if hard.all() else 1))
+    normal *= np.outer(proximal_weight / size, 1 / size)
     rotation, system, proximal = None, normal, 0.0
     if n_hard:
-        equations, proximal = dense(A[hard]) / size, max(diagonal[hard][0], HARD_PROXIMAL * stiffness)
+        equations, proximal = dense(A[hard]) / size, max(diagonal[hard][0], HARD_PROXIMAL * proximal_weight)
         if n_hard > d:
             rotation, equations = qr(equations, mode="economic", check_finite=False)
         system = np.zeros((d + len(equations),) * 2)
         system[:d, :d], system[:d, d:], system[d:, :d] = normal, -equations.T, equations
-        system[d:, d:].flat[:: len(equations) + 1] = proximal / stiffness
+        system[d:, d:].flat[:: len(equations) + 1] = proximal / proximal_weight
     solve_scaled, inverse, size = lu_solver(system), inverse[:, None], size[:, None]
 
     def solve(g: Array, h: Array) -> tuple[Array, Array]:
-        rhs = (A.T.dot(inverse * g) - h) * (stiffness / size)
+        rhs = (A.T.dot(inverse * g) - h) * (proximal_weight / size)
         if n_hard:
             g_hard = g[hard] if rotation is None else rotation.T @ g[hard]
             rhs = np.concatenate([rhs, g_hard])
@@ -74,9 +74,9 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, st
         if rotation is not None:
             unreachable = g[hard] - rotation @ g_hard
             unreachable -= rotation @ (rotation.T @ unreachable)  # twice, or dividing magnifies what is left
-            d_beta[hard] = rotation @ scaled[d:] / stiffness + unreachable / proximal
+            d_beta[hard] = rotation @ scaled[d:] / proximal_weight + unreachable / proximal
         elif n_hard:
-            d_beta[hard] = scaled[d:] / stiffness
+            d_beta[hard] = scaled[d:] / proximal_weight
         return d_beta, d_theta
 
     return solve
@@ -85,10 +85,10 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, st
 class KernelFactor:
     """The Cholesky factor of K + D on a base set of rows, which also serves sets that differ a little."""
 
-    def __init__(self, problem: Problem, rows: Array, diagonal: Array, stiffness: float) -> None:
+    def __init__(self, problem: Problem, rows: Array, diagonal: Array, proximal_weight: float) -> None:
         assert problem.gram is not None
         self.problem, self.gram, self.rows = problem, problem.gram, rows
-        self.theta_diagonal = theta_diagonal(problem, stiffness + problem.mean_diagonal)
+        self.theta_diagonal = theta_diagonal(problem, proximal_weight + problem.mean_diagonal)
         m = len(rows)
         require_memory(
             8 * m * m,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg.gram import IndexedGram
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 
 WORTH_MERGING = 0.02  # the share of the rows that must be repeats
 
@@ -22,16 +22,16 @@ class Merged:
     original: Problem
     place: Array
 
-    def inward(self, point: Solution) -> Solution:
+    def inward(self, point: Point) -> Point:
         """The multipliers of equal rows, summed."""
-        return Solution(np.bincount(self.place, point.beta), point.theta)
+        return Point(np.bincount(self.place, point.beta), point.theta)
 
-    def outward(self, point: Solution) -> Solution:
+    def outward(self, point: Point) -> Point:
         """Each merged multiplier as the same share of every row's own bound, so that bounds stay exact."""
         beta = point.beta
         bound = np.where(beta > 0, self.problem.hi, self.problem.lo)
         share = np.divide(beta, bound, out=np.zeros(len(beta)), where=beta != 0)[self.place]
-        return Solution(share * np.where(beta[self.place] > 0, self.original.hi, self.original.lo) + 0.0, point.theta)
+        return Point(share * np.where(beta[self.place] > 0, self.original.hi, self.original.lo) + 0.0, point.theta)
 
 
 def merged(problem: Problem) -> Merged | None:

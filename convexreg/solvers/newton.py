@@ -5,15 +5,15 @@ import numpy as np
 from ..arrays import Array
 from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from .kkt import lu_solver, theta_diagonal
-from .run import Run
+from .trace import Run
 
 MAX_ITERATIONS = 50
 MAX_SHORTENINGS = 30
 
 
-def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution | None:
+def newton(problem: Problem, run: Run, guess: Array | None = None) -> Point | None:
     """The optimum, or None if the curved part of the loss holds too few rows to steer by."""
 
     def slope(residual: Array) -> Array:
@@ -21,7 +21,7 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution |
 
     theta = np.zeros(len(problem.ridge)) if guess is None else guess
     residual = problem.y - times(problem.A, theta)
-    point, ridge = Solution(slope(residual), theta), np.diag(theta_diagonal(problem, problem.q.mean()))
+    point, ridge = Point(slope(residual), theta), np.diag(theta_diagonal(problem, problem.q.mean()))
     curved = np.ones(len(residual), bool) if guess is None else np.equal(*problem.edges(point.beta))
     for _ in range(run.allowance(MAX_ITERATIONS)):
         gradient, size = problem.imbalance(point), problem.column_size
@@ -37,7 +37,7 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Solution |
         else:
             return None
         residual -= length * change
-        point = Solution(beta, point.theta + length * step)
+        point = Point(beta, point.theta + length * step)
         run.n_iter += 1
         run.report(problem, point)
         before, curved = curved, np.equal(*problem.edges(beta))

@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..formulations.formulation import Formulation
 from .backends import Compiled, call_osqp
-from .run import Run
+from .trace import Run
 
-# OSQP's accuracy and iterations. The finish needs little, so the second attempt is rarely made.
+# OSQP's accuracy and iterations. The polish needs little, so the second attempt is rarely made.
 ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
 PATIENCE = 2_000  # iterations after which the structured route, if it is allowed, is far quicker
 

@@ -12,11 +12,11 @@ from scipy.linalg import lapack
 from ..arrays import TINY, Array, squared_norms, tiles
 from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from ..threads import map_threads
-from .finish import finish
 from .interior_point import interior_point
-from .run import Run
+from .polish import polish
+from .trace import Run
 
 SAMPLE_ACCURACY = 1e-2  # well below the sample's own statistical error
 BAND_ACCURACY = 3e-3
@@ -25,7 +25,7 @@ FEW_ROWS = 2000  # below this, two small solves cost more than one on all rows
 MAX_REPAIRS = 8
 
 
-def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution:
+def screened(problem: Problem, run: Run, guess: Array | None = None) -> Point:
     """A point near the optimum of a problem without K. ``guess`` is an estimate of θ."""
     n, d = problem.A.shape
     n_sample = max(1, int(0.8 * (d * n * n) ** (1 / 3)))
@@ -36,7 +36,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
     theta = _sample_fit(problem, run, n_sample, always, reach) if guess is None else guess
     residual = problem.y - times(problem.A, theta)
     n_narrow = 30 * d + 200
-    rough = n_band > 5 * n_narrow  # then a wide band only has to find the narrow one
+    coarse = n_band > 5 * n_narrow  # then a wide band only has to find the narrow one
 
     for _ in range(MAX_REPAIRS):
         if n_band > 0.7 * n:
@@ -45,25 +45,25 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Solution
         width = np.partition(distance[::step], n_band // step)[n_band // step]
         band = (always | (distance <= width)).nonzero()[0]
         beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
-        part = _one_sided(problem.holding(band, beta), residual[band], width * reach[band], always[band])
-        solved = part.snapped(interior_point(part, run, BAND_ACCURACY if rough else 1e-10, theta))
+        part = _one_sided(problem.restricted(band, beta), residual[band], width * reach[band], always[band])
+        solved = part.snapped(interior_point(part, run, BAND_ACCURACY if coarse else 1e-10, theta))
 
         present = problem.y - times(problem.A, solved.theta)
         beta[band] = solved.beta
         lower, upper = problem.edges(beta)
-        wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.spread
-        if rough:
+        wrong = np.maximum(lower - present, present - upper) > 1e-6 * problem.y_scale
+        if coarse:
             wrong[band] = False
         n_wrong = int(np.count_nonzero(wrong))
-        if not n_wrong and not rough:
-            solved = finish(part, solved)
+        if not n_wrong and not coarse:
+            solved = polish(part, solved)
             beta[band] = solved.beta
-            return Solution(beta, solved.theta)
+            return Point(beta, solved.theta)
         if n_wrong > 0.05 * n_band:  # the band was too narrow to hold the answer
             n_band *= 2
         else:  # the answer is close, so a much narrower band around it will do
             always, theta, residual = always | wrong, solved.theta, present
-            n_band, rough = min(n_band, max(n_narrow + 8 * n_wrong, n_band // 40)), False
+            n_band, coarse = min(n_band, max(n_narrow + 8 * n_wrong, n_band // 40)), False
     return problem.snapped(interior_point(problem, run))
 
 
@@ -79,7 +79,7 @@ def _reach(problem: Problem) -> Array:
 
 
 def _sample_fit(problem: Problem, run: Run, n_sample: int, always: Array, reach: Array) -> Array:
-    """θ of rows that are drawn in proportion to their pull, and weighted to stand for the others."""
+    """θ of rows that are drawn in proportion to their leverage and box, and weighted to stand for the others."""
     chance = np.where(always, 0.0, reach * (problem.hi - problem.lo))
     chance *= n_sample / max(chance.sum(), TINY)
     chance[always | (chance > 1)] = 1.0

@@ -1,6 +1,6 @@
 """Sequential minimal optimisation on one small block of the kernel matrix, compiled, in float32.
 
-Raising βᵢ gains ``pull[i] − rise_cost[i]`` for each unit, and lowering βⱼ gains ``fall_cost[j] − pull[j]``.
+Raising βᵢ gains ``gradient[i] − rise_cost[i]`` for each unit, and lowering βⱼ gains ``fall_cost[j] − gradient[j]``.
 A step moves one pair by equal and opposite amounts, so the sum of a group's multipliers never changes.
 """
 
@@ -27,22 +27,22 @@ def _tagged(value: np.float32, index: int) -> np.int32:
 
 
 @helper
-def _best_riser(pull: Array, rise_cost: Array, level: float) -> Any:
+def _best_riser(gradient: Array, rise_cost: Array, level: float) -> Any:
     """The row that gains most from a rise. Near ``level``, gains are told apart most finely."""
     best = np.int32(-(2**31))
-    for i in range(len(pull)):
-        best = max(best, _tagged(pull[i] - rise_cost[i] - level, i))
+    for i in range(len(gradient)):
+        best = max(best, _tagged(gradient[i] - rise_cost[i] - level, i))
     return best & INDEX_MASK
 
 
 @helper
 def _best_partner(
-    pull: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: float
+    gradient: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: float
 ) -> tuple[Any, Any]:
     """The row whose fall gains most together with the rise (the second-order rule), and the steepest slope."""
     best, steepest = np.int32(0), np.int32(0)
-    for j in range(len(pull)):
-        slope = np.float32(top - (pull[j] - fall_cost[j]))
+    for j in range(len(gradient)):
+        slope = np.float32(top - (gradient[j] - fall_cost[j]))
         slope = slope if slope > least else np.float32(0)  # rounding over no curvature would look like a gain
         curvature = max(own + diagonal[j] - (row[j] + row[j]), FLAT)
         gain = np.float32(slope * slope / curvature).view(np.int32)
@@ -71,11 +71,11 @@ def solve_block(
     float32 resolves it however small the slopes have become.
     """
     n = len(beta)
-    pull, diagonal = np.empty(n, np.float32), np.empty(n, np.float32)
+    gradient, diagonal = np.empty(n, np.float32), np.empty(n, np.float32)
     rise_cost, fall_cost, anchor = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n)
     for k in range(n):
         anchor[k] = epsilon[k] if residual[k] > 0 else -epsilon[k]
-        pull[k], diagonal[k] = residual[k] - anchor[k], K[k, k]
+        gradient[k], diagonal[k] = residual[k] - anchor[k], K[k, k]
         rise_cost[k], fall_cost[k] = _costs(beta[k], lo[k], hi[k], epsilon[k], anchor[k])
 
     least = np.float32(target / 8)
@@ -87,14 +87,14 @@ def solve_block(
         settled += 1
         if z - a < 2:
             continue
-        i = a + _best_riser(pull[a:z], rise_cost[a:z], last_top[group])
-        top = pull[i] - rise_cost[i]
+        i = a + _best_riser(gradient[a:z], rise_cost[a:z], last_top[group])
+        top = gradient[i] - rise_cost[i]
         last_top[group] = top if rise_cost[i] < BLOCKED / 2 else 0
-        j, steepest = _best_partner(pull[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i], least)
+        j, steepest = _best_partner(gradient[a:z], fall_cost[a:z], diagonal[a:z], K[i, a:z], top, diagonal[i], least)
         if steepest <= target:
             continue
         j += a
-        slope, curvature = top - (pull[j] - fall_cost[j]), max(diagonal[i] + diagonal[j] - 2 * K[i, j], FLAT)
+        slope, curvature = top - (gradient[j] - fall_cost[j]), max(diagonal[i] + diagonal[j] - 2 * K[i, j], FLAT)
         ceiling = 0.0 if beta[i] < 0 and epsilon[i] > 0 else hi[i]
         floor = 0.0 if beta[j] > 0 and epsilon[j] > 0 else lo[j]
         step = min(unit * slope / curvature, ceiling - beta[i], beta[j] - floor)
@@ -104,6 +104,6 @@ def solve_block(
         rise_cost[j], fall_cost[j] = _costs(beta[j], lo[j], hi[j], epsilon[j], anchor[j])
         moved, risen, fallen = np.float32(step / unit), K[i], K[j]
         for k in range(n):
-            pull[k] -= moved * (risen[k] - fallen[k])
+            gradient[k] -= moved * (risen[k] - fallen[k])
         steps, settled = steps + 1, 0
     return steps

@@ -1,7 +1,7 @@
 """The kernel dual by blocks: choose the worst violators, run SMO on them, and update the other residuals.
 
 The method counts its work in nominal nanoseconds and never reads a clock, so it takes the same decisions on
-every run. It hands over to the finish when going on would cost more than the finish does.
+every run. It hands over to the polish when going on would cost more than the polish does.
 """
 
 from collections.abc import Callable
@@ -13,23 +13,23 @@ import numpy as np
 from ..arrays import Array
 from ..linalg.gram import sum_rows
 from ..linalg.jit import compiled
-from ..problem import Problem, Solution
-from .finish import PRECISION
-from .run import Run
+from ..problem import Point, Problem
+from .polish import PRECISION
 from .smo import solve_block
+from .trace import Run
 
 BLOCK = 512  # rows; its float32 matrix fits a core's own cache
 BLOCK_GAIN = 0.15  # a block is solved to this share of the present violation
 SMALL = 200  # active rows up to which a round's overhead outweighs what shrinking could save
-EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the finish takes a few rounds
+EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the polish takes a few rounds
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
-MAX_FREE = 9000  # free rows beyond which the finish's factor would take too much memory
+MAX_FREE = 9000  # free rows beyond which the polish's factor would take too much memory
 STALLED_NS = 2e10  # work without a further digit, beyond twenty times all the work before
 ROUND_NS, STEP_NS, STEP_ROW_NS, ACTIVE_ROW_NS = 40e3, 40, 0.2, 8
 
 
-def finish_cost(n_free: int, n_rows: int) -> float:
-    """Nominal nanoseconds of the finish."""
+def polish_cost(n_free: int, n_rows: int) -> float:
+    """Nominal nanoseconds of the polish."""
     return 1.5e5 + 100 * n_rows + 12 * n_free**2 + n_free**3 / 250 if n_free <= MAX_FREE else inf
 
 
@@ -94,7 +94,7 @@ class _Blocks:
         self.residual = problem.y - problem.kernel_part(self.beta)
         self.lower, self.upper = problem.edges(self.beta)
         self._measure()
-        if sharply and len(self.beta) > SMALL and problem.sharpen(Solution(self.beta, self.levels), self._room):
+        if sharply and len(self.beta) > SMALL and problem.sharpen(Point(self.beta, self.levels), self._room):
             self.residual = problem.y - problem.kernel_part(self.beta)
             self._measure()
 
@@ -141,7 +141,7 @@ class _Blocks:
         return (age > 0).nonzero()[0]
 
     def _matrix(self, rows: Array) -> Array:
-        matrix = self.gram.block(rows, rows, rough=True)
+        matrix = self.gram.block(rows, rows, float32=True)
         if self.problem.has_squares:
             matrix.flat[:: len(rows) + 1] += self.problem.q[rows]
         if self.size != 1:
@@ -166,7 +166,7 @@ class _Blocks:
         if n_active > SMALL:
             goal = max(goal, BLOCK_GAIN if matrix is not self.whole_matrix else BLOCK_GAIN / 2)
         elif self.rounds < 3:  # steps cost less than a round does, so take all that float32 can use
-            goal, max_steps = max(SINGLE_DIGITS / 15, 0.9 * PRECISION * problem.spread / self.violation), 2000
+            goal, max_steps = max(SINGLE_DIGITS / 15, 0.9 * PRECISION * problem.y_scale / self.violation), 2000
         if self.run.history is not None:
             max_steps = min(max_steps, 1 + self.run.n_iter // 4)
 
@@ -195,7 +195,7 @@ class _Blocks:
                 self.residual -= self.size * sum_rows(matrix, moved, change)
             else:
                 on = None if n_active == len(self.beta) else self.active
-                self.residual -= self.gram.product(rows[moved], change, on, rough=True)
+                self.residual -= self.gram.product(rows[moved], change, on, float32=True)
             self.lower[block], self.upper[block] = problem.edges(after, rows)
         self.work += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
         self._measure()
@@ -208,8 +208,8 @@ class _Blocks:
         if self.run.history is not None or self.run.verbose and self.rounds.bit_count() <= 2:
             self.run.report(self.problem, self.point())
 
-    def point(self) -> Solution:
-        return Solution(self.beta.copy(), self.levels)
+    def point(self) -> Point:
+        return Point(self.beta.copy(), self.levels)
 
 
 def _largest(values: Array, count: int) -> Array:
@@ -225,14 +225,14 @@ def _largest(values: Array, count: int) -> Array:
     return values.argpartition(-count)[-count:]
 
 
-def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[float], bool]) -> tuple[Solution, bool]:
-    """A point near the optimum from feasible multipliers, and whether it is near enough for the finish.
+def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[float], bool]) -> tuple[Point, bool]:
+    """A point near the optimum from feasible multipliers, and whether it is near enough for the polish.
 
     ``give_up`` is told the work so far, and says whether another method would now be quicker.
     """
-    state, spread = _Blocks(problem, beta, run), problem.spread
-    final = 0.95 * PRECISION * spread
-    target = (EARLY if len(beta) > 1000 else USUAL) * spread
+    state, y_scale = _Blocks(problem, beta, run), problem.y_scale
+    final = 0.95 * PRECISION * y_scale
+    target = (EARLY if len(beta) > 1000 else USUAL) * y_scale
     exact_at, last_digit = state.violation, 0.0
     while True:
         began_at, began = max(state.violation, target), state.work
@@ -250,27 +250,27 @@ def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[floa
             return state.point(), True
         digit_cost = (state.work - began) / max(log10(began_at / max(state.violation, final)), 0.3)
         n_free = int(np.count_nonzero(state.lower == state.upper))
-        next_target = _next_target(state.violation, digit_cost, finish_cost(n_free, len(beta)), spread, final)
+        next_target = _next_target(state.violation, digit_cost, polish_cost(n_free, len(beta)), y_scale, final)
         if next_target and final < target and state.violation > SINGLE_DIGITS * exact_at:
             target = min(next_target, target / 2)
             continue
         if len(beta) > SMALL:  # a small problem is refreshed after every round
             state.refresh()
-        floor = max(final, 2 * problem.rounding(state.point())) if state.violation < 1e-9 * spread else final
+        floor = max(final, 2 * problem.rounding(state.point())) if state.violation < 1e-9 * y_scale else final
         if state.violation <= floor or not next_target and state.violation <= 3 * target:
             return state.point(), True
         if state.violation > 0.5 * exact_at and state.work > began and state.rounds > 50:
-            return state.point(), state.violation <= USUAL * spread  # float32 resolves no more
+            return state.point(), state.violation <= USUAL * y_scale  # float32 resolves no more
         exact_at = state.violation
         target = max(min(next_target, state.violation / 10) if next_target else target, floor)
 
 
-def _next_target(violation: float, digit_cost: float, finishing: float, spread: float, final: float) -> float:
-    """The violation to aim at next, or zero to hand over. The earlier that is, the more the finish costs."""
+def _next_target(violation: float, digit_cost: float, polishing: float, y_scale: float, final: float) -> float:
+    """The violation to aim at next, or zero to hand over. The earlier that is, the more the polish costs."""
     if violation <= final:
         return final
-    if log10(violation / final) * digit_cost < finishing and violation <= USUAL * spread:
-        return max(violation / (10 if finishing > 1e6 else 1000), final)
-    if violation > USUAL * spread:
-        return max(violation / 4, 0.99 * USUAL * spread) if digit_cost < 1.5 * finishing + 2e7 else 0.0
-    return violation / 10 if digit_cost < 0.2 * finishing and violation > 1e-5 * spread else 0.0
+    if log10(violation / final) * digit_cost < polishing and violation <= USUAL * y_scale:
+        return max(violation / (10 if polishing > 1e6 else 1000), final)
+    if violation > USUAL * y_scale:
+        return max(violation / 4, 0.99 * USUAL * y_scale) if digit_cost < 1.5 * polishing + 2e7 else 0.0
+    return violation / 10 if digit_cost < 0.2 * polishing and violation > 1e-5 * y_scale else 0.0

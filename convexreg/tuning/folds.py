@@ -13,14 +13,14 @@ from sklearn.utils import get_tags, indexable
 
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, training_data
-from ..fitting.records import Training
+from ..fitting.result import Training
 from ..lazy import cached_property
 from .callbacks import Watched, has_callbacks
 from .families import Family, prefix_of
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Arguments:
     """The arguments of the search's ``fit``, as the user gave them."""
 
     X: Any
@@ -61,7 +61,7 @@ class Shared:
     The first fold to ask computes it. A copy that is sent to another process computes its own.
     """
 
-    def __init__(self, family: Family, inputs: Inputs) -> None:
+    def __init__(self, family: Family, inputs: Arguments) -> None:
         self.family = family
         self.inputs = inputs
         self._lock = threading.Lock()

@@ -17,16 +17,16 @@ from tqdm import tqdm
 
 from ..arrays import Array
 from ..display import for_stdout
-from ..estimators.svr import SVR
+from ..estimators.support_vectors import SVR
 from ..inspection.refits import binding_level
 from ..threads import own_threads
 from .callbacks import Watched, has_callbacks
-from .choice import Scored
-from .evaluation import Outcome, Rules, evaluate
+from .cv_results import Outcomes, cv_results, log_line, report_failures
 from .families import families_of, is_number, last_step
-from .folds import Inputs, Shared, fit_whole
-from .results import Outcomes, cv_results, log_line, report_failures
+from .folds import Arguments, Shared, fit_whole
 from .scoring import SINGLE, Metric, is_several, metrics_of, routed_metadata, weights_by_metric
+from .selection import Scored
+from .tasks import Outcome, Scoring, evaluate
 
 ONE_STANDARD_ERROR = "1se"
 THREAD_ROWS = 250  # training rows below which a fit is mostly Python, and threads only get in each other's way
@@ -99,10 +99,10 @@ class GridSearch(GridSearchCV):
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates or not splits:
             raise ValueError("There is nothing to fit: param_grid has no candidates, or cv gave no splits.")
-        rules = Rules(metrics, self.return_train_score, self.error_score == "raise", get_config())
+        scoring_rules = Scoring(metrics, self.return_train_score, self.error_score == "raise", get_config())
         task = root.subtask("search", max_subtasks=len(candidates) * len(splits), sequential_subtasks=False)
         with task.running():
-            outcomes = self._evaluate(candidates, inputs, splits, rules, task)
+            outcomes = self._evaluate(candidates, inputs, splits, scoring_rules, task)
         report_failures(candidates, outcomes, self.error_score)
 
         returned = [name for row in outcomes for outcome in row for name in outcome.scores.get("test", ())]
@@ -114,14 +114,14 @@ class GridSearch(GridSearchCV):
         self.scorer_ = scorers if is_several(self.scoring) else scorers[SINGLE]
         self.n_splits_ = len(splits)
         sides = ["test", "train"] if self.return_train_score else ["test"]
-        missing = np.nan if rules.raises else self.error_score
+        missing = np.nan if scoring_rules.raises else self.error_score
         self.cv_results_ = cv_results(candidates, outcomes, names, sides, missing)
         self._conclude(self._deciding_metric(names) if self.multimetric_ else SINGLE, outcomes, inputs, root)
         return self
 
     def _split(
         self, X: Any, y: Any, params: dict[str, Any], metrics: dict[str, Metric]
-    ) -> tuple[Inputs, list[tuple[Array, Array]]]:
+    ) -> tuple[Arguments, list[tuple[Array, Array]]]:
         """Hand each of ``params`` to the estimator, the splitter or the scorer, as GridSearchCV does."""
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
@@ -132,15 +132,15 @@ class GridSearch(GridSearchCV):
             for_split = {"groups": params.get("groups")}
             for_score = weights_by_metric(self.estimator, metrics, params.get("sample_weight"))
         splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator)).split(X, y, **for_split)
-        inputs = Inputs(X, y, dict(for_fit), for_score)
+        inputs = Arguments(X, y, dict(for_fit), for_score)
         return inputs, [(_positions(train), _positions(test)) for train, test in splits]
 
     def _evaluate(
         self,
         candidates: list[dict[str, Any]],
-        inputs: Inputs,
+        inputs: Arguments,
         splits: list[tuple[Array, Array]],
-        rules: Rules,
+        scoring_rules: Scoring,
         task: Watched,
     ) -> Outcomes:
         families = families_of(self.estimator, candidates)
@@ -154,7 +154,7 @@ class GridSearch(GridSearchCV):
             for family in families:  # one after another, so that few kernel matrices are held at a time
                 shared = Shared(family, inputs)
                 for (train, test), fits in zip(splits, watched, strict=True):
-                    yield delayed(evaluate)(shared, train, test, rules, fits)
+                    yield delayed(evaluate)(shared, train, test, scoring_rules, fits)
 
         n_fits = len(candidates) * len(splits)
         n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
@@ -182,7 +182,7 @@ class GridSearch(GridSearchCV):
             )
         return str(self.refit)
 
-    def _conclude(self, metric: str | None, outcomes: Outcomes, inputs: Inputs, root: Watched) -> None:
+    def _conclude(self, metric: str | None, outcomes: Outcomes, inputs: Arguments, root: Watched) -> None:
         """Set the attributes that describe the winner."""
         results, scored = self.cv_results_, None
         if metric is not None:
@@ -203,7 +203,7 @@ class GridSearch(GridSearchCV):
             for sentence in self.ties_ + self.edges_:
                 print(for_stdout(sentence))
 
-    def _refit(self, inputs: Inputs, task: Watched) -> float:
+    def _refit(self, inputs: Arguments, task: Watched) -> float:
         """Fit the winner to all the rows, and return the C above which it would not change."""
         estimator = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         began = perf_counter()

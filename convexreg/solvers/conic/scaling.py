@@ -17,7 +17,7 @@ from .equations import factored
 OBJECTIVE = 1e-3  # the terms of an objective may well differ in size
 LIMIT = 1e-6  # a bound that x = 0 meets may be any distance away
 TIGHT = 0.05  # unless it is nearer than the other clues say
-DUST = 1e-13  # a constant this small is more often a zero that was rounded, as 0.1 + 0.2 − 0.3, than a size
+SNAP = 1e-13  # a constant this small is more often a zero that was rounded, as 0.1 + 0.2 − 0.3, than a size
 PRIOR = 1e-11  # with no clue at all, a size is 1
 MISFIT = 4.0  # in natural logarithms: a clue further than this from the estimate is an outlier
 ROUNDS = 5
@@ -53,12 +53,12 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
     objective, zero = n + m, n + m + 1
     constant, slope, curve = program.b.nonzero()[0], program.q.nonzero()[0], (P.row == P.col).nonzero()[0]
     forcing = np.abs(program.b * ~_is_limit(program))[: program.n_linear].max(initial=0.0)
-    dust = np.abs(program.b[constant]) < DUST * np.clip(forcing, 1.0, 1e4)
+    tolerance = np.abs(program.b[constant]) < SNAP * np.clip(forcing, 1.0, 1e4)
     known = np.zeros(0, int) if guess is None else guess.nonzero()[0]
     flat = [cone.rows for cone in program.curved if isinstance(cone, Exponential)] or [np.zeros((0, 3), int)]
     clues: list[tuple[Array | int, Array | int, int, Array, Array | float]] = [
         (n + A.row, A.col, 1, A.data, 1.0),
-        (n + constant, zero, 1, program.b[constant], np.where(dust, LIMIT / 100, 1.0)),
+        (n + constant, zero, 1, program.b[constant], np.where(tolerance, LIMIT / 100, 1.0)),
         (objective, slope, 1, program.q[slope], OBJECTIVE),
         (objective, P.col[curve], 2, P.data[curve], OBJECTIVE),
         (known, zero, 1, known if guess is None else guess[known], 1 / OBJECTIVE),
@@ -74,7 +74,7 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
     design, target = steps @ of_row, np.log(np.abs(entry))
 
     limit = np.zeros(len(target), bool)
-    limit[A.nnz : A.nnz + len(constant)] = _is_limit(program)[constant] & ~dust
+    limit[A.nnz : A.nnz + len(constant)] = _is_limit(program)[constant] & ~tolerance
     trust = np.where(limit, LIMIT, weight)
     for _ in range(ROUNDS):
         weighted = design.T * trust

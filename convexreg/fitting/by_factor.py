@@ -17,24 +17,23 @@ from ..linalg.exact import exact_dot
 from ..linalg.gram import LinearGram, StoredGram
 from ..linalg.inverse import invert
 from ..losses import Objective
-from ..problem import Problem, Solution
-from ..solvers.choice import solve
+from ..problem import Point, Problem
 from ..solvers.closed_form import refine
-from ..solvers.run import Run
-from .assemble import assemble_reduced
-from .records import Fit, Textbook, Training
+from ..solvers.driver import solve
+from ..solvers.trace import Run
+from .lowering import assemble_reduced
+from .result import Fit, Textbook, Training
 from .route import NO_START, for_osqp, osqp_start
 
 MANY_SPARSE_COLUMNS = 1500  # from here a lasso on sparse data factors only the columns that it may use
 
 
 def fit_ridge(training: Training, objective: Objective, run: Run, textbook: "Textbook | None") -> Fit:
-    """Least squares or ridge regression. The closed form is the finish, from OSQP's start or from zero."""
+    """Least squares or ridge regression. The closed form is the polish, from OSQP's start or from zero."""
     assert isinstance(training.design, FeatureDesign)
     squares, features, ridge = training.squares, training.design.features, objective.l2 / objective.C
     M, expansion = squares.reduced[:, :-1], features.expansion()
-    magnitude = squares.magnitude + (0.0 if ridge else squares.former_means() * squares.factor.weight**0.5)
-    inverse = invert(M, np.full(M.shape[1], ridge), magnitude, None if expansion is None else expansion[1:])
+    inverse = invert(M, np.full(M.shape[1], ridge), squares.magnitude, None if expansion is None else expansion[1:])
     starts = [("osqp", w) for w in islice(_osqp_coefficients(training, objective, run, textbook), 1)]
     if not starts and run.solver == "osqp" and textbook is not None:
         raise ConvergenceError(NO_START)
@@ -51,16 +50,16 @@ def _osqp_coefficients(
 ) -> Iterator[Array]:
     """The w of each of OSQP's answers to the textbook problem, if that is the route."""
     if (textbook := for_osqp(textbook, training, 1, run)) is not None:
-        frame, problem = assemble_reduced(training, replace(objective, l1=0.0))
-        start = osqp_start(textbook, training, replace(frame, objective=objective))
+        layout, problem = assemble_reduced(training, replace(objective, l1=0.0))
+        start = osqp_start(textbook, training, replace(layout, objective=objective))
         assert start is not None
-        yield from (point.theta[: len(frame.centre)] for point in start(problem, run))
+        yield from (point.theta[: len(layout.centre)] for point in start(problem, run))
 
 
 def fit_lasso(training: Training, objective: Objective, run: Run, warm: Fit | None, textbook: "Textbook | None") -> Fit:
     """A lasso has the form of the solvers' dual, with the coefficients as multipliers and XᵀX as K.
 
-    So the finish finds its zeros exactly.
+    So the polish finds its zeros exactly.
     """
     assert isinstance(training.design, FeatureDesign)
     textbook, X = for_osqp(textbook, training, 1, run), training.design.matrix
@@ -83,9 +82,9 @@ def _on_all_columns(
         gram, np.zeros((d, 0)), none, none, columns @ target, -unbounded, unbounded, l1 / size, ridge / size**2
     )
 
-    def osqp(problem: Problem, run: Run) -> Iterator[Solution]:
+    def osqp(problem: Problem, run: Run) -> Iterator[Point]:
         for w in _osqp_coefficients(training, objective, run, textbook):
-            point = Solution(w * size, none)
+            point = Point(w * size, none)
             yield point if run.exhausted else problem.snapped(point)
 
     near = warm.point if warm and warm.problem is None else None  # a fit with the penalty as rows has other variables
@@ -104,14 +103,14 @@ def _on_few_columns(training: Training, objective: Objective, run: Run) -> Fit:
     residual, chosen = y - training.intercept * np.average(y, weights=weight), np.zeros(0, int)
     fit, w = None, np.zeros(X.shape[1])
     while True:
-        pull = objective.C * np.abs((weight * residual) @ X) / objective.l1
-        pull[chosen] = 0.0
-        if fit is not None and ((complete := pull.max() <= 1 + 1e-12) or not fit.certificate.ok):
+        kkt_violation = objective.C * np.abs((weight * residual) @ X) / objective.l1
+        kkt_violation[chosen] = 0.0
+        if fit is not None and ((complete := kkt_violation.max() <= 1 + 1e-12) or not fit.certificate.ok):
             if not complete:  # the bound is for the chosen columns, and all that is known of the rest is zero
                 fit = replace(fit, certificate=replace(fit.certificate, dual_objective=0.0, gap=1.0))
             return replace(fit, predictor=Features().predictor(w, fit.b), w=w, coef=w, point=None, factor=None)
         kept = w.nonzero()[0]
-        chosen = np.union1d(kept, np.argsort(-pull)[: max(100, len(kept) // 2)])
+        chosen = np.union1d(kept, np.argsort(-kkt_violation)[: max(100, len(kept) // 2)])
         part = Training(training.data, FeatureDesign(Features(), X[:, chosen].tocsr()), training.intercept)
         fit = _on_all_columns(part, objective, run)
         w[:], w[chosen] = 0.0, fit.w

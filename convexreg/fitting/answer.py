@@ -13,12 +13,12 @@ from ..design import FeatureDesign
 from ..features import Features
 from ..formulations.formulation import Formulation, Source, load, variables_by_name
 from ..parameters import check_parameters
-from ..solvers.explicit import solve_as_written
-from ..solvers.run import Run
+from ..solvers.as_written import solve_as_written
+from ..solvers.trace import Run
 from .fit import fit
 from .fitted import Fitted
 from .named import named_values
-from .records import Training
+from .result import Training
 
 TEXTBOOK_ROWS = 1000  # up to here OSQP takes about a second, on a dense kernel too
 

@@ -10,11 +10,11 @@ from ..design import Design, FeatureDesign, KernelDesign
 from ..features import LinearPredictor
 from ..linalg.gram import CurvesGram
 from ..losses import Objective
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 
 
 @dataclass(frozen=True)
-class Frame:
+class Layout:
     """The layout of θ: for each curve, its w and then its level, which is the fit at ``centre`` less ``offset``.
 
     When ε is a variable there are two levels, those of the tube's upper and lower edges, and each row of the
@@ -50,7 +50,7 @@ class Frame:
         block = np.hstack([features, np.ones((len(features), self.n_levels)) / max(self.n_levels, 1)])
         return np.kron(np.eye(self.n_curves)[curve], block)
 
-    def fields(self, point: Solution) -> dict[str, Any]:
+    def fields(self, point: Point) -> dict[str, Any]:
         """The function that a point stands for, as fields of a Fit."""
         fields: dict[str, Any] = {"epsilon": self.objective.loss.epsilon}
         if self.objective.nu is not None:
@@ -70,7 +70,7 @@ class Frame:
         coef = predictor.w if isinstance(predictor, LinearPredictor) else None
         return fields | {"predictor": predictor, "kernel": self.design.kernel, "b": b, "coef": coef, "intercept": b}
 
-    def _weights(self, point: Solution) -> Array:
+    def _weights(self, point: Point) -> Array:
         """The weight of each training row in each curve, with the pushes that keep the curves apart."""
         index, mix = self.shares()
         return np.transpose([np.bincount(index, point.beta * share, self.n_rows) for share in mix.T])

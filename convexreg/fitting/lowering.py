@@ -14,8 +14,8 @@ from ..losses import Objective
 from ..problem import Problem
 from ..solvers.conditioning import require_coefficients
 from ..targets import origin
-from .frame import Frame
-from .records import Training
+from .layout import Layout
+from .result import Training
 
 DENSE_CURVES = 4_000_000  # entries up to which the block-diagonal matrix of several curves is kept dense
 MAX_CURVE_WORK = (
@@ -24,7 +24,7 @@ MAX_CURVE_WORK = (
 ROW_ARRAYS = 60  # arrays with an entry for each row that the solvers hold at once
 
 
-def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
+def assemble(training: Training, objective: Objective) -> tuple[Layout, Problem]:
     """The problem with a row for each training row and curve, divided by the objective's unit."""
     design, y, n_levels = training.design, training.data.y, int(training.intercept)
     if isinstance(design, KernelDesign):
@@ -33,22 +33,20 @@ def assemble(training: Training, objective: Objective) -> tuple[Frame, Problem]:
         gram, (A, centre) = None, design.centred
     else:
         gram, A, centre = None, design.matrix, np.zeros(design.matrix.shape[1])
-    frame = Frame(design, objective, centre, origin(y) * n_levels, n_levels, len(y))
+    layout = Layout(design, objective, centre, origin(y) * n_levels, n_levels, len(y))
     ridge = np.zeros(A.shape[1])
     ridge[: len(centre)] = objective.l2 > 0
     C, loss = objective.C / objective.unit * training.data.weight, objective.loss
     numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
-    offsets = _offsets(training, objective, centre, A)
-    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - frame.offset, *numbers, offsets, frame.offset)
+    offsets = _offsets(centre, A)
+    problem = Problem(gram, A, ridge, np.zeros(len(ridge)), y - layout.offset, *numbers, offsets, layout.offset)
     if objective.nu is not None:
-        return replace(frame, n_levels=2), _with_free_tube(problem, objective.nu)
-    return frame, problem if frame.n_curves == 1 else _with_curves(problem, frame, C)
+        return replace(layout, n_levels=2), _with_free_tube(problem, objective.nu)
+    return layout, problem if layout.n_curves == 1 else _with_curves(problem, layout, C)
 
 
-def _offsets(training: Training, objective: Objective, centre: Array, A: Matrix) -> Array:
-    """What centring took from each column, here or before. The intercept's column is exact."""
-    if len(centre) and not (training.intercept or objective.l2 or objective.l1):
-        return training.squares.former_means()
+def _offsets(centre: Array, A: Matrix) -> Array:
+    """What centring took from each column. The intercept's column is exact."""
     return np.append(np.abs(centre), np.zeros(A.shape[1] - len(centre)))
 
 
@@ -57,21 +55,21 @@ def _with_free_tube(problem: Problem, nu: float) -> Problem:
     n, zeros = len(problem.y), np.zeros(len(problem.y))
     twice = problem.take(np.tile(np.arange(n), 2))
     A = stack_rows([twice.A[:, :-1].T, np.repeat(np.eye(2), n, axis=1)]).T
-    rent = nu * problem.hi.sum() / 2
+    tube_cost = nu * problem.hi.sum() / 2
     return replace(
         twice,
         A=np.ascontiguousarray(A) if isinstance(A, np.ndarray) else A.tocsr(),
         ridge=np.append(problem.ridge, 0.0),
-        cost=np.append(problem.cost[:-1], [rent, -rent]),
+        cost=np.append(problem.cost[:-1], [tube_cost, -tube_cost]),
         column_offset=np.append(problem.column_offset, 0.0),
         lo=np.concatenate([zeros, problem.lo]),
         hi=np.concatenate([problem.hi, zeros]),
     )
 
 
-def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
+def _with_curves(problem: Problem, layout: Layout, C: np.ndarray) -> Problem:
     """Each row once for each curve, with that curve's loss and its own block of θ."""
-    k, losses, (n, d) = frame.n_curves, frame.objective.losses, problem.A.shape
+    k, losses, (n, d) = layout.n_curves, layout.objective.losses, problem.A.shape
     what, remedy = f"A joint fit of {k:,} levels on {n:,} rows", "Fit fewer levels at a time, or each on its own."
     if k * k * n > MAX_CURVE_WORK:
         raise TooLargeError(f"{what} is too large: levels² × rows may be at most {MAX_CURVE_WORK:,}. {remedy}")
@@ -85,11 +83,11 @@ def _with_curves(problem: Problem, frame: Frame, C: np.ndarray) -> Problem:
     ridge, cost, y, epsilon, q = (
         np.tile(v, k) for v in (problem.ridge, problem.cost, problem.y, problem.epsilon, problem.q)
     )
-    gram = problem.gram and CurvesGram(problem.gram, *frame.shares())
-    return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, np.tile(problem.column_offset, k), frame.offset)
+    gram = problem.gram and CurvesGram(problem.gram, *layout.shares())
+    return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, np.tile(problem.column_offset, k), layout.offset)
 
 
-def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, Problem]:
+def assemble_reduced(training: Training, objective: Objective) -> tuple[Layout, Problem]:
     """A squared loss on the few rows of its factor. An L1 penalty is a row |wⱼ| for each coefficient."""
     factor = training.squares.factor
     R, d = factor.R / factor.R[0, 0], len(factor.origin) - 1
@@ -103,7 +101,7 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
     ridge[:d] = objective.l2 > 0
     q = zeros + objective.unit / (objective.C * factor.weight)
     unfitted = objective.C / objective.unit * training.squares.unfitted / 2 or None  # constant targets have none
-    box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(training, objective, centre, A) / len(y) ** 0.5
+    box, offsets = (zeros - np.inf, zeros + np.inf), _offsets(centre, A) / len(y) ** 0.5
     problem = Problem(None, np.ascontiguousarray(A), ridge, 0 * ridge, y, *box, zeros, q, offsets, unfitted=unfitted)
     if objective.l1:
         require_coefficients(d)
@@ -112,4 +110,4 @@ def assemble_reduced(training: Training, objective: Objective) -> tuple[Frame, P
         size = np.clip(objective.l1 / objective.unit / problem.box_scale, 1e-10 * size, size)
         bound = objective.l1 / objective.unit / size
         problem = problem.with_rows(np.eye(d, A.shape[1]) * size[:, None], np.zeros(d), -bound, bound)
-    return Frame(training.design, objective, centre, offset, int(training.intercept), 0), problem
+    return Layout(training.design, objective, centre, offset, int(training.intercept), 0), problem

@@ -1,4 +1,4 @@
-"""The exact finish: an active-set method on the dual, in float64, that every route ends with.
+"""The exact polish: an active-set method on the dual, in float64, that every route ends with.
 
 Each round frees the multipliers that are strictly inside their range or want to move, solves the KKT
 equations on them, and walks toward that solution. A multiplier that meets a bound on the way is pinned there,
@@ -8,11 +8,11 @@ exactly, and the walk bends. The dual objective never rises, so no set of free r
 import numpy as np
 
 from ..arrays import EPS, Array
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from .kkt import KernelFactor, Solve, feature_system
-from .run import Run
+from .trace import Run
 
-PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the finish
+PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the polish
 OVERSHOOT = 1e7  # the proximal term keeps steps within this many multiplier sizes, so bends keep nine digits
 DRIFT = 1e-8  # the relative imbalance that one round may add; the next round takes it out
 FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that added more is tried again
@@ -21,13 +21,13 @@ LONG_PATIENCE = 40  # rounds that gain a little, without halving the violation
 MAX_ROUNDS = 200
 MANY_PINS = 100
 MIN_NEWCOMERS = 24  # rows that may join in one round, or as many as are already free
-DUST = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
+SNAP = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
 
 
 class _State:
     """A point, and how far it is from the KKT conditions. A ``violation`` of 1 is as good as none."""
 
-    def __init__(self, problem: Problem, point: Solution, precision: float) -> None:
+    def __init__(self, problem: Problem, point: Point, precision: float) -> None:
         lower, upper = problem.edges_at(point)
         self.free = lower == upper
         if not all(self.free[run].any() for run in problem.groups):
@@ -36,28 +36,28 @@ class _State:
         residual = problem.residual(point)
         if problem.sharpen(point, lambda: np.minimum(residual - lower, upper - residual)):
             residual = problem.residual(point)
-        self.pull = residual - np.minimum(np.maximum(residual, lower), upper)
-        self.worst_pull = np.abs(self.pull).max()
+        self.kkt_violation = residual - np.minimum(np.maximum(residual, lower), upper)
+        self.worst = np.abs(self.kkt_violation).max()
         self.imbalance = problem.imbalance(point)
         self.scale = problem.multiplier_scale(point.beta)
-        self.noise = max(precision * problem.spread, problem.rounding(point))
+        self.noise = max(precision * problem.y_scale, problem.rounding(point))
         total = max(np.abs(point.beta).sum(), self.scale)
         self.unbalanced = np.abs(self.imbalance / problem.column_size).max(initial=0.0) / total
-        self.violation = max(self.worst_pull / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
+        self.violation = max(self.worst / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
 
 
-def finish(
+def polish(
     problem: Problem,
-    start: Solution,
+    start: Point,
     precision: float = PRECISION,
     run: Run | None = None,
     factor: KernelFactor | None = None,
-) -> Solution:
+) -> Point:
     """Make a nearly optimal point exact.
 
     With ``run``, the rounds count as its iterations. ``factor`` is one for the same K and much the same free rows.
     """
-    state = best = _State(problem, _dusted(problem, start), precision)
+    state = best = _State(problem, _snapped(problem, start), precision)
     systems = _Systems(problem, factor)
     stalled, damping, slow = 0, 0.0, False
     milestone, since_milestone = state.violation, 0
@@ -70,7 +70,9 @@ def finish(
             run.n_iter += 1
         point, gained = _round(problem, state, systems, damping, afresh=slow)
         after = _State(problem, point, precision)
-        if not (after.unbalanced <= max(state.unbalanced, DRIFT) and after.noise < 1e-3 * problem.spread + state.noise):
+        if not (
+            after.unbalanced <= max(state.unbalanced, DRIFT) and after.noise < 1e-3 * problem.y_scale + state.noise
+        ):
             damping, slow, stalled = max(100 * damping, FIRST_DAMPING), True, stalled + 1
             continue  # the solves were too coarse for so long a walk
         slow = after.violation > 0.1 * state.violation and np.array_equal(after.free, state.free)
@@ -82,43 +84,43 @@ def finish(
     return state.point
 
 
-def _round(problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool) -> tuple[Solution, bool]:
+def _round(problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool) -> tuple[Point, bool]:
     """The next point, and whether the way there gained more than rounding could explain."""
     rank = len(state.free) if problem.gram else 2 * len(state.imbalance)
-    rows = _working_rows(state.free, np.abs(state.pull), state.noise, rank)
-    before, pull = state.point.beta[rows], state.pull[rows]
-    stiffness = problem.spread / state.scale
-    proximal = max(max(state.worst_pull, state.noise) / (OVERSHOOT * state.scale), damping * stiffness)
-    floor, ceiling = _segment(problem, rows, before, pull)
-    solve = systems.on(rows, proximal, stiffness, afresh)
-    after, d_theta = _walk(solve, before, floor, ceiling, pull, state.imbalance)
+    rows = _working_rows(state.free, np.abs(state.kkt_violation), state.noise, rank)
+    before, kkt_violation = state.point.beta[rows], state.kkt_violation[rows]
+    proximal_weight = problem.y_scale / state.scale
+    proximal = max(max(state.worst, state.noise) / (OVERSHOOT * state.scale), damping * proximal_weight)
+    floor, ceiling = _segment(problem, rows, before, kkt_violation)
+    solve = systems.on(rows, proximal, proximal_weight, afresh)
+    after, d_theta = _walk(solve, before, floor, ceiling, kkt_violation, state.imbalance)
 
     beta = state.point.beta.copy()
     beta[rows] = _on_ends(after, floor, ceiling, state.scale)
     change = after - before
-    gained = pull.dot(change) > state.noise * (np.abs(change).sum() + state.scale / 1e3)
-    return Solution(beta, state.point.theta + d_theta), gained
+    gained = kkt_violation.dot(change) > state.noise * (np.abs(change).sum() + state.scale / 1e3)
+    return Point(beta, state.point.theta + d_theta), gained
 
 
 def _on_ends(beta: Array, floor: Array, ceiling: Array, scale: float) -> Array:
     """Multipliers that only rounding keeps from an end of their segment, put on it."""
-    dust = DUST * np.minimum(scale, ceiling - floor)
-    return np.where(beta - floor <= dust, floor, np.where(ceiling - beta <= dust, ceiling, beta))
+    tolerance = SNAP * np.minimum(scale, ceiling - floor)
+    return np.where(beta - floor <= tolerance, floor, np.where(ceiling - beta <= tolerance, ceiling, beta))
 
 
-def _dusted(problem: Problem, point: Solution) -> Solution:
+def _snapped(problem: Problem, point: Point) -> Point:
     """The point without multipliers that only rounding keeps off a bound or zero."""
     beta, scale = point.beta, problem.multiplier_scale(point.beta)
     room = np.minimum(np.abs(beta), np.minimum(beta - problem.lo, problem.hi - beta))
-    rows = ((room > 0) & (room <= DUST * scale)).nonzero()[0]
+    rows = ((room > 0) & (room <= SNAP * scale)).nonzero()[0]
     if not len(rows):
         return point
     beta = beta.copy()
     beta[rows] = _on_ends(beta[rows], *_segment(problem, rows, beta[rows], beta[rows]), scale)
-    return Solution(beta, point.theta)
+    return Point(beta, point.theta)
 
 
-def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
+def with_central_intercepts(problem: Problem, point: Point) -> Point:
     """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
     lower, upper = problem.edges_at(point)
     free = lower == upper
@@ -130,23 +132,23 @@ def with_central_intercepts(problem: Problem, point: Solution) -> Solution:
             ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
             ends = [end for end in ends if abs(end) < np.inf]
             theta[column] += sum(ends) / max(len(ends), 1)
-    return Solution(point.beta, theta)
+    return Point(point.beta, theta)
 
 
-def _working_rows(free: Array, pull: Array, noise: float, rank: int) -> Array:
+def _working_rows(free: Array, kkt_violation: Array, noise: float, rank: int) -> Array:
     """The free rows and the worst violators, in order. Many more than the system's ``rank`` would not stay."""
-    newcomers = ((pull > noise) & ~free).nonzero()[0]
+    newcomers = ((kkt_violation > noise) & ~free).nonzero()[0]
     limit = max(MIN_NEWCOMERS, min(int(np.count_nonzero(free)), rank))
     if len(newcomers) > limit:
-        newcomers = newcomers[np.argpartition(pull[newcomers], -limit)[-limit:]]
+        newcomers = newcomers[np.argpartition(kkt_violation[newcomers], -limit)[-limit:]]
     chosen = free.copy()
     chosen[newcomers] = True
     return chosen.nonzero()[0]
 
 
-def _segment(problem: Problem, rows: Array, beta: Array, pull: Array) -> tuple[Array, Array]:
+def _segment(problem: Problem, rows: Array, beta: Array, kkt_violation: Array) -> tuple[Array, Array]:
     """The range on which each multiplier's cost is smooth: with a tube, it may not pass through zero."""
-    side = np.where(beta == 0, pull, beta) * (problem.epsilon[rows] > 0)
+    side = np.where(beta == 0, kkt_violation, beta) * (problem.epsilon[rows] > 0)
     return np.where(side > 0, 0.0, problem.lo[rows]), np.where(side < 0, 0.0, problem.hi[rows])
 
 
@@ -157,15 +159,15 @@ class _Systems:
         self.problem = problem
         self.factor = factor
 
-    def on(self, rows: Array, proximal: float, stiffness: float, afresh: bool) -> Solve:
+    def on(self, rows: Array, proximal: float, proximal_weight: float, afresh: bool) -> Solve:
         q = self.problem.q[rows]
         diagonal = np.where(q > 0, q, proximal)
         if self.problem.gram is None:
-            return feature_system(self.problem, self.problem.A[rows], diagonal, q == 0, stiffness)
+            return feature_system(self.problem, self.problem.A[rows], diagonal, q == 0, proximal_weight)
         if self.factor and not afresh and (solve := self.factor.nearby_system(rows, diagonal)):
             return solve
         self.factor = None  # free the old factor's memory first
-        self.factor = KernelFactor(self.problem, rows, diagonal, stiffness)
+        self.factor = KernelFactor(self.problem, rows, diagonal, proximal_weight)
         return self.factor.system()
 
 

@@ -11,7 +11,7 @@ from ..arrays import Array, Matrix, stack_rows
 from ..domain import Domain
 from ..features import Derivative
 from ..formulations.convexity import require_convex
-from .guards import Guard, Predict
+from .cuts import CutGenerator, Predict
 from .shapes import Shape
 from .variables import Constraint, Variables
 
@@ -26,24 +26,24 @@ class Named:
     shape: bool = False
 
 
-class Rules:
-    """The functions that state constraints outright, and the guards whose cuts grow as the fit goes."""
+class ConstraintSet:
+    """The functions that state constraints outright, and the cut generators whose cuts grow as the fit goes."""
 
     def __init__(self, constraints: Any, domain: Domain, linear: bool, suffix: str = "") -> None:
         self.domain, self.suffix = domain, suffix
-        self.spread = 1.0
+        self.y_scale = 1.0
         self.functions: list[tuple[str | None, Any]] = []
-        self.guards: dict[str, Guard] = {}
+        self.generators: dict[str, CutGenerator] = {}
         self.shapes: list[Shape] = []
         for key, entry in _entries(constraints):
             entry = clone(entry) if isinstance(entry, Constraint) else entry  # the user may change theirs later
             if isinstance(entry, Shape):
                 self.shapes.append(entry)
-                for name, guard in _renamed(key, entry.guards(domain, linear)).items():
-                    if isinstance(guard, Guard):
-                        self.guards[_unused(name, self.guards)] = guard
+                for name, generator in _renamed(key, entry.generators(domain, linear)).items():
+                    if isinstance(generator, CutGenerator):
+                        self.generators[_unused(name, self.generators)] = generator
                     else:
-                        self.functions.append((name, guard))
+                        self.functions.append((name, generator))
             elif callable(entry) and not isinstance(entry, type):
                 self.functions.append((key, entry))
             else:
@@ -59,9 +59,9 @@ class Rules:
             returned = _entries(function(v))
             found = {name or f"constraint {len(named) + k + 1}": item for k, (name, item) in enumerate(returned)}
             for name, item in _renamed(key, found).items():
-                if (name in named or name in self.guards) and not isinstance(function, Constraint):
+                if (name in named or name in self.generators) and not isinstance(function, Constraint):
                     raise ValueError(f"Two constraints are named {name!r}. Give each its own name.")
-                name = _unused(name, named | self.guards)
+                name = _unused(name, named | self.generators)
                 if isinstance(item, list | tuple):
                     named |= {f"{name}[{k}]": constraint for k, constraint in enumerate(item)}
                 else:
@@ -72,13 +72,13 @@ class Rules:
                 raise ValueError(f"The constraint {name!r} has missing values (NaN) among its constants.")
         return [Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()]
 
-    def measure_in(self, spread: float) -> None:
+    def measure_in(self, y_scale: float) -> None:
         """Set the spread of y, which the shapes' tolerances are shares of."""
-        self.spread = spread
+        self.y_scale = y_scale
 
     def cuts(self, v: Variables) -> list[Named]:
         """The present cuts of each shape."""
-        cuts = {name: guard.constraint(v, self.spread) for name, guard in self.guards.items()}
+        cuts = {name: generator.constraint(v, self.y_scale) for name, generator in self.generators.items()}
         return [Named(name + self.suffix, cut, shape=True) for name, cut in cuts.items() if cut is not None]
 
     def tighten(self, predict: Predict, rounding: float) -> bool:
@@ -93,11 +93,11 @@ class Rules:
                     f"points at which it is defined with at=. The cause: {error}"
                 ) from error
 
-        return sum(guard.tighten(read, self.spread, rounding) for guard in self.guards.values()) > 0
+        return sum(generator.tighten(read, self.y_scale, rounding) for generator in self.generators.values()) > 0
 
     def anchors(self) -> Matrix | None:
         """Every point at which a constraint looks at the predictions of a kernel model."""
-        seen = [guard.anchors() for guard in self.guards.values()]
+        seen = [generator.anchors() for generator in self.generators.values()]
 
         def record(points: Matrix) -> Any:
             seen.append(points)

@@ -13,9 +13,9 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from ..arrays import Array
-from ..estimators.robust import Quantile
-from ..estimators.svr import SVR
-from ..fitting.records import Fit
+from ..estimators.huber_quantile import Quantile
+from ..estimators.support_vectors import SVR
+from ..fitting.result import Fit
 from ..inspection.refits import binding_level, is_plain_box, suits_sweep
 from ..inspection.sweeps import Sweep
 from ..threads import own_threads
@@ -39,7 +39,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Rules:
+class Scoring:
     """How fits are scored, and what happens when one fails."""
 
     metrics: dict[str, Metric]
@@ -49,11 +49,11 @@ class Rules:
 
 
 def evaluate(
-    shared: Shared, train: Array, test: Array, rules: Rules, watched: dict[int, Watched]
+    shared: Shared, train: Array, test: Array, scoring: Scoring, watched: dict[int, Watched]
 ) -> dict[int, Outcome]:
     """The outcome of each member, under its place in the grid. Callbacks watch whole fits, which share nothing."""
-    with own_threads, config_context(**rules.config):
-        task = _Task(Fold(shared, train, test), rules)
+    with own_threads, config_context(**scoring.config):
+        task = _Task(Fold(shared, train, test), scoring)
         if task.fold.can_share and not watched:
             task.fit_together()
         else:
@@ -62,10 +62,10 @@ def evaluate(
 
 
 class _Task:
-    def __init__(self, fold: Fold, rules: Rules) -> None:
-        self.fold, self.rules, self.family = fold, rules, fold.family
+    def __init__(self, fold: Fold, scoring: Scoring) -> None:
+        self.fold, self.scoring, self.family = fold, scoring, fold.family
         self.outcomes = {place: Outcome() for place in self.family.members}
-        self.parts = {"test": fold.test} | ({"train": fold.train} if rules.train_score else {})
+        self.parts = {"test": fold.test} | ({"train": fold.train} if scoring.train_score else {})
 
     @contextmanager
     def fitting(self, *places: int) -> Iterator[None]:
@@ -80,7 +80,7 @@ class _Task:
             self.outcomes[place].fit_error = error
 
     def describe(self, exception: Exception) -> str:
-        if self.rules.raises:
+        if self.scoring.raises:
             raise exception
         return "".join(traceback.format_exception_only(exception)).strip()
 
@@ -162,7 +162,7 @@ class _Task:
 
     def needs_model(self, model: Any) -> bool:
         several_curves = not np.isscalar(getattr(model, "quantile", 0))
-        return several_curves or any(metric.needs_model for metric in self.rules.metrics.values())
+        return several_curves or any(metric.needs_model for metric in self.scoring.metrics.values())
 
     def score_model(self, place: int, estimator: Any) -> None:
         self.score(place, lambda metric, part, metadata: metric.of_model(estimator, part.X, part.y, metadata))
@@ -176,7 +176,7 @@ class _Task:
             return
         for side, part in self.parts.items():
             began, scores = perf_counter(), outcome.scores.setdefault(side, {})
-            for name, metric in self.rules.metrics.items():
+            for name, metric in self.scoring.metrics.items():
                 try:
                     found = value(metric, part, part.score_parameters[name])
                 except Exception as exception:

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from ..arrays import EPS, Array, dense
 from ..data import Data, column_position
-from ..estimators.squares import ElasticNet, Lasso, LeastSquares, Ridge
+from ..estimators.linear import ElasticNet, Lasso, LeastSquares, Ridge
 from ..features import BasisFeatures
-from . import models
+from . import reading
 from .style import BLACK, BLUE, COLOURS, GREY, VERMILION, axes, dots, legend, line_styles, plain
 
 RINGS = 8
@@ -40,7 +40,7 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
     ('intercept', 'coefficient of x')
     """
     kinds = (LeastSquares, Ridge, Lasso, ElasticNet)
-    models.require_model(model, "bowl", kinds, "a LeastSquares, Ridge, Lasso or ElasticNet")
+    reading.require_model(model, "bowl", kinds, "a LeastSquares, Ridge, Lasso or ElasticNet")
     design = model.design_matrix()
     names = list(design.columns)
     pair = _two_columns(names, over)
@@ -56,16 +56,16 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
             f"The columns {names[pair[0]]!r} and {names[pair[1]]!r} are linearly dependent, so the sum of "
             "squares is a trough with no single lowest point. Choose two others with over=."
         )
-    pull = Q.T @ residual
-    bottom = fitted + np.linalg.solve(R, pull)
-    least = float(np.sum((residual - Q @ pull) ** 2))
+    offset = Q.T @ residual
+    bottom = fitted + np.linalg.solve(R, offset)
+    least = float(np.sum((residual - Q @ offset) ** 2))
     total = data.weight @ (data.y - np.average(data.y, weights=data.weight)) ** 2
-    depth = max(least, 4 * pull @ pull, total / 4) or 1.0
+    depth = max(least, 4 * offset @ offset, total / 4) or 1.0
 
     ax = axes(ax)
     _rings(ax, R, bottom, least, depth)
     _mark(ax, bottom, least, color=VERMILION, marker="*", markersize=13, label=f"minimum, {_short(least)}")
-    if pull @ pull > 1e-8 * depth:  # far enough to be seen: a ten-thousandth of the bowl's width
+    if offset @ offset > 1e-8 * depth:  # far enough to be seen: a ten-thousandth of the bowl's width
         height = float(residual @ residual)
         _mark(ax, fitted, height, color=BLACK, marker="o", label=f"fit, {_short(height)}")
     labels = ["intercept" if has_intercept and k == 0 else f"coefficient of {plain(names[k])}" for k in pair]
@@ -138,20 +138,20 @@ def terms(model: Any, ax: Axes | None = None) -> Axes:
     >>> ax.get_legend_handles_labels()[1]
     ['data', 'trend', 'season', 'sum']
     """
-    models.require_model(model, "terms")
-    data = models.training_rows(model)
+    reading.require_model(model, "terms")
+    data = reading.training_rows(model)
     if not hasattr(model, "coef_"):
         raise ValueError(
             "cr.plot.terms needs coefficients, which a model with a nonlinear kernel does not have. "
             "Use cr.plot.fit or cr.plot.residuals."
         )
-    models.require_one_curve(model, "terms")
+    reading.require_one_curve(model, "terms")
     names, at_rows = _parts(model, data.X)
     means = np.average(at_rows, axis=0, weights=data.weight)
     label = f"part of {plain(data.target)}, about its mean"
 
     ax = axes(ax)
-    if models.has_one_input(model):
+    if reading.has_one_input(model):
         _part_curves(ax, model, data, means)
         ax.set(xlabel=plain(data.names[0]), ylabel=label)
         legend(ax)
@@ -176,10 +176,10 @@ def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
 
 
 def _part_curves(ax: Axes, model: Any, data: Data, means: Array) -> None:
-    grid, total = models.curve(model)
+    grid, total = reading.curve(model)
     names, parts = _parts(model, grid[:, None])
     level = np.average(model._result.predictor(data.X), weights=data.weight)
-    dots(ax, models.only_input(data), data.y - level, label="data")
+    dots(ax, reading.only_input(data), data.y - level, label="data")
     if len(names) <= len(COLOURS):
         for name, part, style in zip(names, (parts - means).T, line_styles(len(names)), strict=True):
             ax.plot(grid, part, label=plain(name), **style)

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import WideTubeWarning, warn
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..losses import Objective, nu_svr_objective, svr_objective
 from .regressor import Regressor
 

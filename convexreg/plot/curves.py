@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 from ..arrays import Array
 from ..data import training_data
-from . import models
+from . import reading
 from .style import BLACK, axes, dot_styles, dots, legend, line_styles, plain
 
 
@@ -21,18 +21,18 @@ def fit(model: Any, ax: Axes | None = None) -> Axes:
     >>> fit(cr.LeastSquares().fit([[-2], [1], [4]], [1, 5, 6])).get_xlabel()
     'x'
     """
-    models.require_model(model, "fit")
-    data = models.training_rows(model)
-    if not models.has_one_input(model):
+    reading.require_model(model, "fit")
+    data = reading.training_rows(model)
+    if not reading.has_one_input(model):
         raise ValueError(
             f"cr.plot.fit draws a curve over one input, and this model has {model.n_features_in_}. "
             "Use cr.plot.predicted or cr.plot.residuals."
         )
-    grid, values = models.curve(model)
-    names = models.curve_names(model)
+    grid, values = reading.curve(model)
+    names = reading.curve_names(model)
 
     ax = axes(ax)
-    dots(ax, models.only_input(data), data.y, label="data")
+    dots(ax, reading.only_input(data), data.y, label="data")
     columns = values.reshape(len(grid), -1).T
     for name, column, style in zip(names, columns, line_styles(len(names)), strict=True):
         ax.plot(grid, column, label=name, **style)
@@ -98,11 +98,11 @@ def _predictions(model: Any, X: Any, y: Any, plot: str) -> tuple[str, Array, Arr
     if (X is None) != (y is None):
         raise ValueError(f"cr.plot.{plot} needs both X and y, or neither for the training rows.")
     if X is None:
-        models.require_model(model, plot, wanted="any regressor if X and y are given, or else a convexreg model")
-        data = models.training_rows(model)
-        residual = model._fitted.residual[models.counted(model)]
+        reading.require_model(model, plot, wanted="any regressor if X and y are given, or else a convexreg model")
+        data = reading.training_rows(model)
+        residual = model._fitted.residual[reading.counted(model)]
         values = data.y[:, None] - residual.reshape(len(data.y), -1)
-        names = models.curve_names(model)
+        names = reading.curve_names(model)
     else:
         values = np.asarray(model.predict(X))
         data = training_data(values, y, allow_1d=True)  # checks y against the predictions

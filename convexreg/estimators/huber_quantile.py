@@ -12,11 +12,11 @@ from ..data import Data, common_labels
 from ..design import Design, basis_design
 from ..fitting.fit import fit
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training
+from ..fitting.result import Fit, Training
 from ..kernels import Linear, is_built_in
 from ..losses import Objective, huber_objective, quantile_objective
 from ..parameters import POSITIVE, require
-from ..solvers.run import Run
+from ..solvers.trace import Run
 from .regressor import Regressor
 
 EFFICIENT = 1.345  # standard deviations: the threshold with 95% of least squares' efficiency on normal errors

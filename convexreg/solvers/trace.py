@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..certificates.fenchel import certify
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 
 CLASSROOM_ROWS = 200  # up to here, solver="auto" sends the explicit problem to OSQP
 
@@ -50,7 +50,7 @@ class Run:
         """Whether anyone wants reports, each of which costs a certificate."""
         return bool(self.verbose) or self.history is not None
 
-    def report(self, problem: Problem, point: Solution) -> None:
+    def report(self, problem: Problem, point: Point) -> None:
         """Show or record the gap at the present point."""
         if not self.watched:
             return

@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from ..arrays import Array
 from ..errors import warn
-from .evaluation import Outcome
+from .tasks import Outcome
 
 Outcomes = list[list[Outcome]]  # by candidate, then by fold
 

@@ -12,17 +12,17 @@ import numpy as np
 from ..arrays import EPS
 from ..certificates.certificate import SAFETY
 from ..certificates.fenchel import certify
-from ..problem import Problem, Solution
-from .choice import Solved, Start, solve
-from .run import Run
+from ..problem import Point, Problem
+from .driver import Solution, Start, solve
+from .trace import Run
 
 ROOM = 1e4  # the box that is tried, as a multiple of penalty / spread, which is the multipliers' least size
 MAX_ATTEMPTS = 8
 
 
-def with_hard_margin(problem: Problem, solved: Solved, run: Run, osqp: Start | None) -> Solved:
+def with_hard_margin(problem: Problem, solved: Solution, run: Run, osqp: Start | None) -> Solution:
     """A better answer if the problem is of that kind, and otherwise the one that was given."""
-    certificate, unit = solved.certificate, problem.box_scale * problem.spread
+    certificate, unit = solved.certificate, problem.box_scale * problem.y_scale
     resolved = certificate.ok and certificate.floor <= run.tol and certificate.primal_objective > 1e-6 * unit
     if resolved or run.exhausted or not problem.epsilon.all() or problem.has_constraints:
         return solved
@@ -40,11 +40,11 @@ def with_hard_margin(problem: Problem, solved: Solved, run: Run, osqp: Start | N
         if ((point.beta <= tight.lo) | (point.beta >= tight.hi)).any():
             share *= ROOM
         elif (certificate := certify(problem, point, run.tol)).ok and needed > share / ROOM:
-            return Solved(point, certificate, found.solver, problem.residual(point))
+            return Solution(point, certificate, found.solver, problem.residual(point))
         else:
             share = min(needed, share / ROOM)
     return solved
 
 
-def _penalty(problem: Problem, point: Solution) -> float:
+def _penalty(problem: Problem, point: Point) -> float:
     return float(problem.ridge @ point.theta**2 + np.sum(point.beta * problem.kernel_part(point.beta))) / 2

@@ -10,7 +10,7 @@ from ...arrays import TINY, Array
 from ...certificates.cone import (
     ROUNDING,
     Bound,
-    Point,
+    ConePoint,
     bound,
     constraints_of,
     primal_residual,
@@ -21,10 +21,10 @@ from ...certificates.cone import (
 )
 from ...cones import ConeProgram, Semidefinite
 from ..backends import Iterate, call_clarabel, call_osqp
-from ..run import Run
+from ..trace import Run
+from .active_set import polished
 from .interior import pulled_inside, tightened
 from .pairs import Paired
-from .polish import polished
 from .restoring import dual_feasible, primal_feasible
 from .scaling import Scaled, affordable, moved, offset_in_costs, scaled, shortfall, sizes
 
@@ -43,7 +43,7 @@ VANISHING = 1e-7  # a rescaled objective that is this small may stand for zero
 class Candidate:
     """A point in the program's own units, what it proves, and the solver that it came from."""
 
-    point: Point
+    point: ConePoint
     bound: Bound
     solver: str
 
@@ -146,13 +146,13 @@ class Search:
     def _corrected(self, units: Scaled, start: Iterate, solver: str) -> Iterator[Candidate]:
         program = self.program
         if self.run.exhausted:
-            point = Point(units.x(start.x), units.z(start.z), units.x(start.x))
+            point = ConePoint(units.x(start.x), units.z(start.z), units.x(start.x))
             yield Candidate(point, bound(program, point), solver)
             return
         if self.nonnegative and abs(program.objective(units.x(start.x))) <= VANISHING * units.unit:
             costless = (program.q == 0) & (program.P.diagonal() == 0)
             x = primal_feasible(program, units.x(start.x) * costless)
-            point = Point(x, np.zeros(len(program.b)), x)
+            point = ConePoint(x, np.zeros(len(program.b)), x)
             if primal_residual(program, x) <= ROUNDING:
                 yield Candidate(point, bound(program, point), solver)
         for x, z in polished(units.program, start.x, start.z):
@@ -182,15 +182,15 @@ class Search:
         active[: program.n_equal] = True
         x = primal_feasible(program, np.where(np.abs(x) < 10 * NOISE * units.columns, 0.0, x), active)
         shadow, z = dual_feasible(program, x, units.z(np.where(active & (np.abs(z) > 10 * NOISE), z, 0.0)))
-        return Candidate(Point(x, z, shadow), bound(program, Point(x, z, shadow)), solver)
+        return Candidate(ConePoint(x, z, shadow), bound(program, ConePoint(x, z, shadow)), solver)
 
     def _restored(self, units: Scaled, x: Array, z: Array, solver: str) -> Candidate:
         program, x, small, z = self.program, units.x(x), np.abs(z) < NOISE, units.z(z)
-        point = Point(x, z, x)
+        point = ConePoint(x, z, x)
         if not (proved := bound(program, point)).holds:
             x = primal_feasible(program, _primal_zeros(program, x, np.abs(x) < NOISE * units.columns))
             shadow, z = dual_feasible(program, *_dual_zeros(program, x, z, np.abs(x) < NOISE * units.columns, small))
-            point = Point(x, z, shadow)
+            point = ConePoint(x, z, shadow)
             proved = bound(program, point)
         return Candidate(point, proved, solver)
 

@@ -10,13 +10,13 @@ from ..lazy import cached_property
 from ..limits import fits_in_memory
 from ..linalg.gram import IndexedGram
 from ..linalg.low_rank import pivoted_cholesky
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 from .conditioning import conditioned
-from .finish import finish
 from .interior_point import interior_point
 from .newton import newton
-from .run import Run
+from .polish import polish
 from .screening import screened
+from .trace import Run
 
 ITERATIONS = 20  # of the interior point method, for weighing its cost
 FLOPS_PER_NS = 40
@@ -27,8 +27,8 @@ MAX_RANK = 700
 FIRST_PROBE_NS = 4e6  # SMO's work before it pays to ask whether the kernel has low rank
 
 
-def structured_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
-    """Points to finish, each computed only if the one before it failed."""
+def structured_starts(problem: Problem, run: Run, warm: Point | None) -> Iterator[Point]:
+    """Points to polish, each computed only if the one before it failed."""
     if problem.gram is not None:
         yield from _kernel_starts(problem, run, warm)
         return
@@ -39,11 +39,11 @@ def structured_starts(problem: Problem, run: Run, warm: Solution | None) -> Iter
     yield problem.snapped(interior_point(problem, run, accuracy=1e-14))
 
 
-def _kernel_starts(problem: Problem, run: Run, warm: Solution | None) -> Iterator[Solution]:
+def _kernel_starts(problem: Problem, run: Run, warm: Point | None) -> Iterator[Point]:
     if (
         problem.hi[0] == np.inf and problem.hi.min() == np.inf
-    ):  # kernel ridge is one round of the finish, and a lasso a few
-        yield finish(problem, warm or problem.zero(), run=run)
+    ):  # kernel ridge is one round of the polish, and a lasso a few
+        yield polish(problem, warm or problem.zero(), run=run)
         if problem.q.all():
             return
     others, unfinished = _InteriorPoints(problem), None
@@ -76,7 +76,7 @@ class _InteriorPoints:
     @cached_property
     def tolerance(self) -> float:
         """What the factor may leave of K's diagonal. Times a multiplier, that is the error in a residual."""
-        harmless, largest = 1e-5 * self.problem.spread / self.problem.box_scale, self.gram.diagonal.max()
+        harmless, largest = 1e-5 * self.problem.y_scale / self.problem.box_scale, self.gram.diagonal.max()
         return float(np.clip(harmless, FINEST * largest, 1e-6 * largest))
 
     def are_quicker(self, work: float) -> bool:
@@ -101,7 +101,7 @@ class _InteriorPoints:
         sample = pivoted_cholesky(IndexedGram(self.gram, rows), self.tolerance, int(0.7 * len(rows)))
         return np.inf if sample is None else 1.3 * len(sample[1])
 
-    def low_rank(self, run: Run) -> Solution | None:
+    def low_rank(self, run: Run) -> Point | None:
         """The optimum for a factor of K, if there is a short one."""
         factor = pivoted_cholesky(self.gram, self.tolerance, min(MAX_RANK, self.n // 2))
         if factor is None:
@@ -117,5 +117,5 @@ class _InteriorPoints:
         )
         reduction = conditioned(linear)
         point = screened(reduction.problem, run)
-        point = reduction.outward(point if run.exhausted else finish(reduction.problem, point))
-        return Solution(point.beta, point.theta[rank:])
+        point = reduction.outward(point if run.exhausted else polish(reduction.problem, point))
+        return Point(point.beta, point.theta[rank:])

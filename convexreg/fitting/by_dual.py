@@ -12,13 +12,13 @@ import numpy as np
 from ..arrays import Array
 from ..errors import ConvergenceError
 from ..features import Predictor
-from ..problem import Problem, Solution
-from ..solvers.choice import solve
+from ..problem import Point, Problem
+from ..solvers.driver import solve
 from ..solvers.feasibility import on_constraints
-from ..solvers.hard_margin import with_hard_margin
-from ..solvers.run import Run
-from .frame import Frame, by_curve
-from .records import Fit, Textbook, Training
+from ..solvers.relaxations import with_hard_margin
+from ..solvers.trace import Run
+from .layout import Layout, by_curve
+from .result import Fit, Textbook, Training
 from .route import for_osqp, osqp_start
 
 if TYPE_CHECKING:
@@ -31,51 +31,51 @@ CROSSINGS_PER_ROUND = 500
 
 def solve_with_cuts(
     training: Training,
-    frame: Frame,
+    layout: Layout,
     base: Problem,
     run: Run,
     rules: Any,
     custom: "Custom | None",
-    warm: Solution | None,
+    warm: Point | None,
     textbook: "Textbook | None",
 ) -> Fit:
     """The fit of ``base`` under its ``rules``, with its curves kept apart."""
-    textbook, constrained, route = for_osqp(textbook, training, frame.n_curves, run), None, "structured"
+    textbook, constrained, route = for_osqp(textbook, training, layout.n_curves, run), None, "structured"
     if textbook is not None and run.solver == "osqp":
         warm = None
-    if textbook is not None and frame.n_curves > 1:  # the textbook keeps the curves apart on every row
-        frame = replace(frame, crossings=np.argwhere(np.ones((frame.n_rows, frame.n_curves - 1))))
+    if textbook is not None and layout.n_curves > 1:  # the textbook keeps the curves apart on every row
+        layout = replace(layout, crossings=np.argwhere(np.ones((layout.n_rows, layout.n_curves - 1))))
     if rules or custom:
         from .constrained import Constrained  # imports CVXPY
 
         for rule in rules:
-            rule.measure_in(_spread(training, base))
-        constrained = Constrained(training, frame, len(base.ridge), rules, custom)
+            rule.measure_in(_y_scale(training, base))
+        constrained = Constrained(training, layout, len(base.ridge), rules, custom)
     if warm is not None and (len(warm.theta) != len(base.ridge) or len(warm.beta) != len(base.y) and not rules):
         warm = None
 
     for _ in range(MAX_ROUNDS):
-        apart = frame.kept_apart(base)
-        osqp = osqp_start(textbook, training, frame)
+        apart = layout.kept_apart(base)
+        osqp = osqp_start(textbook, training, layout)
         if constrained:
             solved, problem = constrained.solve(apart, run, osqp, warm)
         else:
             solved, problem = solve(apart, run, osqp, warm), apart
             solved = with_hard_margin(apart, solved, run, osqp if run.solver == "osqp" else None)
-            if solved.certificate.ok and frame.objective.l1:
+            if solved.certificate.ok and layout.objective.l1:
                 solved = on_constraints(apart, solved, 0, np.zeros(0), run.tol)
-        fields, route = frame.fields(solved.point), route if solved.warm else solved.solver
+        fields, route = layout.fields(solved.point), route if solved.warm else solved.solver
         residual = (problem or apart).residual(solved.point) if solved.residual is None else solved.residual
-        fields["residual"] = by_curve(residual, frame.n_rows, frame.objective) if frame.n_rows else None
-        if not solved.certificate.ok or frame.n_curves == 1 and not rules:
+        fields["residual"] = by_curve(residual, layout.n_rows, layout.objective) if layout.n_rows else None
+        if not solved.certificate.ok or layout.n_curves == 1 and not rules:
             break
-        crossed = _crossings(frame, problem or apart, solved.point, CROSSING * base.spread)
+        crossed = _crossings(layout, problem or apart, solved.point, CROSSING * base.y_scale)
         if not _tighten(rules, fields["predictor"]) and not len(crossed):
             break
         if len(crossed):
-            known = [] if frame.crossings is None else [frame.crossings]
-            frame = replace(frame, crossings=np.vstack([*known, crossed]))
-        warm = Solution(np.pad(solved.point.beta, (0, len(crossed))), solved.point.theta)
+            known = [] if layout.crossings is None else [layout.crossings]
+            layout = replace(layout, crossings=np.vstack([*known, crossed]))
+        warm = Point(np.pad(solved.point.beta, (0, len(crossed))), solved.point.theta)
         textbook = textbook if run.solver == "osqp" else None
     else:
         raise ConvergenceError(
@@ -83,38 +83,38 @@ def solve_with_cuts(
             "Use a smoother kernel or basis, or name the points with at=."
         )
     return Fit(
-        objective=frame.objective,
-        certificate=solved.certificate.rescaled(frame.objective.unit),
+        objective=layout.objective,
+        certificate=solved.certificate.rescaled(layout.objective.unit),
         solver=route,
         n_iter=run.n_iter,
         point=solved.point,
-        spread=None if frame.objective.loss.is_squared else base.spread,
-        problem=None if problem is base and frame.n_rows else problem,
-        crossings=frame.crossings,
+        y_scale=None if layout.objective.loss.is_squared else base.y_scale,
+        problem=None if problem is base and layout.n_rows else problem,
+        crossings=layout.crossings,
         through_cvxpy=problem is None,
         rules=rules,
         prices=constrained.prices if constrained else (),
-        factor=None if frame.n_rows else training.squares.factor,
+        factor=None if layout.n_rows else training.squares.factor,
         **fields,
     )
 
 
-def _spread(training: Training, problem: Problem) -> float:
+def _y_scale(training: Training, problem: Problem) -> float:
     """The spread of y that shapes are held to: its standard deviation, or less if outliers inflate that."""
-    if training.digest is not None or problem.q[0] and np.isinf(problem.hi[0]):
+    if training.statistics is not None or problem.q[0] and np.isinf(problem.hi[0]):
         factor = training.squares.factor
-        return float(np.linalg.norm(factor.R[1:, -1]) / factor.weight**0.5) or problem.spread
-    return min(float(np.std(training.data.y)) or np.inf, problem.spread)
+        return float(np.linalg.norm(factor.R[1:, -1]) / factor.weight**0.5) or problem.y_scale
+    return min(float(np.std(training.data.y)) or np.inf, problem.y_scale)
 
 
-def _crossings(frame: Frame, problem: Problem, point: Solution, tolerance: float) -> Array:
+def _crossings(layout: Layout, problem: Problem, point: Point, tolerance: float) -> Array:
     """The (row, lower curve) pairs, not yet constrained, at which curves cross worst."""
-    if frame.n_curves == 1:
+    if layout.n_curves == 1:
         return np.zeros((0, 2), int)
     curves = problem.A.dot(point.theta) + problem.product(point)  # an outlier's residual has lost these digits
-    overlap = -np.diff(by_curve(curves, frame.n_rows, frame.objective), axis=1)
-    if frame.crossings is not None:
-        overlap[tuple(frame.crossings.T)] = 0.0
+    overlap = -np.diff(by_curve(curves, layout.n_rows, layout.objective), axis=1)
+    if layout.crossings is not None:
+        overlap[tuple(layout.crossings.T)] = 0.0
     pairs = np.argwhere(overlap > tolerance)
     return pairs[np.argsort(-overlap[tuple(pairs.T)])[:CROSSINGS_PER_ROUND]]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..lazy import cached_property
+from .cv_results import Outcomes, first_equals
 from .families import FLEXIBILITY, is_number
-from .results import Outcomes, first_equals
 
 NATURAL_ENDS = {"l1_ratio": 1, "nu": 1, "degree": 1, "order": 1}  # like zero, these have nothing beyond them
 

@@ -13,7 +13,7 @@ from ..certificates.certificate import SAFETY
 from ..design import FeatureDesign
 from ..errors import ConvergenceError, InfeasibleError
 from ..losses import Objective
-from .records import Fit, Training
+from .result import Fit, Training
 
 GROWTH = 1e3
 MAX_RAISES = 8

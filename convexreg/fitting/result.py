@@ -18,7 +18,7 @@ from ..linalg.factor import Factor, Rows, factor, origin_of
 from ..linalg.inverse import Inverse
 from ..linalg.sum_of_squares import Squares
 from ..losses import Objective
-from ..problem import Problem, Solution
+from ..problem import Point, Problem
 
 if TYPE_CHECKING:
     from ..formulations.formulation import Formulation
@@ -28,28 +28,28 @@ Textbook: TypeAlias = "Formulation | Callable[[Objective], tuple[str, dict[str, 
 
 
 @dataclass(frozen=True)
-class Digest:
+class SufficientStatistics:
     """Rows that are no longer at hand, as far as a squared loss needs them. Digests merge."""
 
     factor: Factor
     domain: Domain
 
-    def merged(self, other: "Digest") -> "Digest":
+    def merged(self, other: "SufficientStatistics") -> "SufficientStatistics":
         """The digest of both sets of rows."""
-        return Digest(self.factor.merged(other.factor), self.domain.merged(other.domain))
+        return SufficientStatistics(self.factor.merged(other.factor), self.domain.merged(other.domain))
 
 
 @dataclass(frozen=True)
 class Training:
     """Everything about a fit that does not depend on its objective, so that many fits can share it.
 
-    ``data`` has only rows of positive weight. With a ``digest``, it has none, and only carries the names.
+    ``data`` has only rows of positive weight. With a ``statistics``, it has none, and only carries the names.
     """
 
     data: Data
     design: Design
     intercept: bool
-    digest: Digest | None = None
+    statistics: SufficientStatistics | None = None
 
     def take(self, rows: Array) -> "Training":
         """Some of the rows, with the same features or kernel."""
@@ -58,8 +58,8 @@ class Training:
     @cached_property
     def squares(self) -> Squares:
         """The sum of squares of a model with explicit features."""
-        if self.digest is not None:
-            return Squares(self.digest.factor, None, self.intercept)
+        if self.statistics is not None:
+            return Squares(self.statistics.factor, None, self.intercept)
         assert isinstance(self.design, FeatureDesign)
         X, y, weight = self.design.matrix, self.data.y, self.data.weight
         origin = origin_of(X, y) if self.intercept else np.zeros(X.shape[1] + 1)
@@ -69,17 +69,17 @@ class Training:
     @cached_property
     def domain(self) -> Domain:
         """The names and the range of the inputs."""
-        return Domain.of(self.data) if self.digest is None else self.digest.domain
+        return Domain.of(self.data) if self.statistics is None else self.statistics.domain
 
     @property
     def n_rows(self) -> int:
         """The number of rows with positive weight."""
-        return len(self.data.y) if self.digest is None else self.digest.factor.n_rows
+        return len(self.data.y) if self.statistics is None else self.statistics.factor.n_rows
 
     @property
     def total_weight(self) -> float:
         """The sum of the weights."""
-        return float(self.data.weight.sum()) if self.digest is None else self.digest.factor.weight
+        return float(self.data.weight.sum()) if self.statistics is None else self.statistics.factor.weight
 
 
 def term_names(features: Features | None, data: Data) -> list[str]:
@@ -119,10 +119,10 @@ class Fit:
     intercept: Any = 0.0
     kernel: Kernel | None = None  # if the rows entered through its matrix
     epsilon: float = 0.0
-    spread: float | None = None  # of the targets, if the solver has measured it
+    y_scale: float | None = None  # of the targets, if the solver has measured it
     beta: Array | None = None
     residual: Array | None = None
-    point: Solution | None = None  # the solvers' own, for a warm start
+    point: Point | None = None  # the solvers' own, for a warm start
     problem: Problem | None = None  # kept only if it has rows that the data do not give
     crossings: Array | None = None  # those of its rows that keep curves apart, as (row, lower curve)
     through_cvxpy: bool = False  # whether the problem was solved as written, and not in the solvers' form

@@ -1,4 +1,4 @@
-"""A shape as linear cuts. A guard finds where a fitted function breaks its shape, and adds a cut there.
+"""A shape as linear cuts. A cut generator finds where a fitted function breaks its shape, and adds a cut there.
 
 Every cut is implied by the shape, so none excludes a function that has it. A cut is on the derivative itself
 where the model has a formula for that, and otherwise on a divided difference of values within the range.
@@ -17,7 +17,19 @@ from ..arrays import EPS, Array, dense
 from ..data import column_names
 from ..domain import MAX_VALUES, Domain
 from ..features import Derivative, NoFormula
-from .search import Line, Reader, Steps, along, difference_weights, differences, dips, is_broken, lowest, noise, read
+from .line_search import (
+    Line,
+    Reader,
+    Steps,
+    along,
+    difference_weights,
+    differences,
+    dips,
+    is_broken,
+    lowest,
+    noise,
+    read,
+)
 from .variables import Variables
 
 Predict = Callable[[Array | Derivative], Array]
@@ -35,12 +47,12 @@ ANCHORS = 513
 ANCHOR_STEPS = {1: 1e-4, 2: 3e-3}  # of a range: kernel values this far apart span a derivative of that order
 
 
-class Guard:
+class CutGenerator:
     """The cuts of one shape. A positive ``sign`` bounds from below, and a negative one from above."""
 
     sign: float
 
-    def constraint(self, v: Variables, spread: float) -> Any:
+    def constraint(self, v: Variables, y_scale: float) -> Any:
         """The present cuts as one CVXPY constraint, or None while there are none."""
         raise NotImplementedError
 
@@ -48,7 +60,7 @@ class Guard:
         """Points whose features a kernel model needs, to be able to follow the cuts."""
         raise NotImplementedError
 
-    def tighten(self, predict: Predict, spread: float, rounding: float) -> bool:
+    def tighten(self, predict: Predict, y_scale: float, rounding: float) -> bool:
         """Add cuts where the function breaks the shape, and say whether there were any."""
         return False
 
@@ -56,13 +68,13 @@ class Guard:
         return lambda points: self.sign * predict(Derivative(points, column, order))
 
 
-class BoundGuard(Guard):
+class BoundCuts(CutGenerator):
     """A bound on the prediction at given points."""
 
     def __init__(self, sign: float, bound: float, points: Array) -> None:
         self.sign, self.bound, self.points = sign, bound, points
 
-    def constraint(self, v: Variables, spread: float) -> Any:
+    def constraint(self, v: Variables, y_scale: float) -> Any:
         value = v._predict(self.points)
         return value >= self.bound if self.sign > 0 else value <= self.bound
 
@@ -70,20 +82,20 @@ class BoundGuard(Guard):
         return self.points
 
 
-class BoxGuard(BoundGuard):
+class BoxCuts(BoundCuts):
     """A bound on a linear function over a box, which is worst at a corner. It starts with the two that span it."""
 
-    def tighten(self, predict: Predict, spread: float, rounding: float) -> bool:
+    def tighten(self, predict: Predict, y_scale: float, rounding: float) -> bool:
         low, high = self.points[:2]
         moved = predict(low + np.diag(high - low)) - predict(low[None])
         corner = np.where(self.sign * moved < 0, high, low)
-        if self.sign * (predict(corner[None])[0] - self.bound) >= -TOLERANCE * spread - rounding:
+        if self.sign * (predict(corner[None])[0] - self.bound) >= -TOLERANCE * y_scale - rounding:
             return False
         self.points = np.vstack([self.points, corner])
         return True
 
 
-class LineBoundGuard(BoundGuard):
+class LineBoundCuts(BoundCuts):
     """A bound on a function of one input, over a range."""
 
     def __init__(self, sign: float, bound: float, line: Line, domain: Domain) -> None:
@@ -91,20 +103,20 @@ class LineBoundGuard(BoundGuard):
         self.line, self.domain, self.on_levels = line, domain, False
         self.smooth: bool | None = None  # whether the model has a formula for its slope, and so has no levels
 
-    def constraint(self, v: Variables, spread: float) -> Any:
+    def constraint(self, v: Variables, y_scale: float) -> Any:
         if self.smooth is None:
             self.smooth = _has_formula(v, self.line.knots[:, None], 0, 1)
             rows = self.line.within(self.domain.values)  # any model is defined at these
             self.points = (self.line.grid(FIRST_CUTS) if self.smooth else rows[:: 1 + len(rows) // FIRST_CUTS])[:, None]
-        return super().constraint(v, spread) if len(self.points) else None
+        return super().constraint(v, y_scale) if len(self.points) else None
 
     def anchors(self) -> Array:
         return self.line.grid(ANCHORS)[:, None]
 
-    def tighten(self, predict: Predict, spread: float, rounding: float) -> bool:
+    def tighten(self, predict: Predict, y_scale: float, rounding: float) -> bool:
         if self.on_levels:
             return False
-        if not self.smooth and _steps(self._signed(predict), self.domain, spread).levels:
+        if not self.smooth and _steps(self._signed(predict), self.domain, y_scale).levels:
             self.points, self.on_levels = _levels(self.domain, self.line, 1)[:, None], True
             return True
         if not len(self.points):
@@ -112,9 +124,9 @@ class LineBoundGuard(BoundGuard):
             return True
 
         def slack(points: Array) -> Array:
-            return self.sign * (predict(points) - self.bound) / spread
+            return self.sign * (predict(points) - self.bound) / y_scale
 
-        found = _below_zero(slack, self.line, self.points, rounding / spread)
+        found = _below_zero(slack, self.line, self.points, rounding / y_scale)
         if len(found) and len(x := np.setdiff1d(self.line.within(self.domain.values), self.points)):
             # Otherwise the function dips to an isolated row ever more steeply, between the cuts on each side of it.
             at_rows = slack(x[:, None])
@@ -123,7 +135,7 @@ class LineBoundGuard(BoundGuard):
         return len(found) > 0
 
 
-class SlopeGuard(Guard):
+class SlopeCuts(CutGenerator):
     """The sign of a slope (order 1) or a curvature (order 2) along a column.
 
     ``slopes`` has the points at which the derivative's formula is cut, and ``stencils`` the order + 1 points of each
@@ -141,7 +153,7 @@ class SlopeGuard(Guard):
     def _first_points(self) -> Array:
         raise NotImplementedError
 
-    def constraint(self, v: Variables, spread: float) -> Any:
+    def constraint(self, v: Variables, y_scale: float) -> Any:
         if self.exact is None:
             self._start(v)
         x, values = self.stencils[:, :, self.column], []
@@ -153,7 +165,7 @@ class SlopeGuard(Guard):
         if not values:
             return None
         value = cp.hstack(values) if len(values) > 1 else values[0]
-        give = LEEWAY * spread * self._unit(np.append(self.slopes[:, self.column], x.mean(axis=1)))
+        give = LEEWAY * y_scale * self._unit(np.append(self.slopes[:, self.column], x.mean(axis=1)))
         give[len(self.slopes) :] += self.errors
         return value >= -give if self.sign > 0 else value <= give
 
@@ -191,7 +203,7 @@ class SlopeGuard(Guard):
         return np.unique(along(np.vstack([points, points]), self.column, steps), axis=0)
 
 
-class LineSlopeGuard(SlopeGuard):
+class LineSlopeCuts(SlopeCuts):
     """A shape of a function of one input, over a range."""
 
     def __init__(self, sign: float, order: int, line: Line, domain: Domain) -> None:
@@ -213,13 +225,13 @@ class LineSlopeGuard(SlopeGuard):
     def anchors(self) -> Array:
         return self.line.grid(ANCHORS)[:, None]
 
-    def tighten(self, predict: Predict, spread: float, rounding: float) -> bool:
+    def tighten(self, predict: Predict, y_scale: float, rounding: float) -> bool:
         if self.exact:
-            return self._cut_derivative(self._signed(predict, 0, self.order), spread)
+            return self._cut_derivative(self._signed(predict, 0, self.order), y_scale)
         if self.settled:
             return False
         f = self._signed(predict)
-        steps = _steps(f, self.domain, spread)
+        steps = _steps(f, self.domain, y_scale)
         # No step function is convex between its steps, so its curvature can only mean that across the data.
         if steps.levels or steps.flat and self.order == 2 and self.domain.complete:
             levels = _levels(self.domain, self.line, 2)
@@ -228,20 +240,20 @@ class LineSlopeGuard(SlopeGuard):
             for values in (self.line.grid(FIRST_CUTS), self.named):
                 self._add(self._across(values[:, None], values), _line_noise(f, self.line))
             return len(self.stencils) > 0
-        return self._cut_differences(f, spread)
+        return self._cut_differences(f, y_scale)
 
-    def _cut_derivative(self, derivative: Reader, spread: float) -> bool:
+    def _cut_derivative(self, derivative: Reader, y_scale: float) -> bool:
         def slack(points: Array) -> Array:
-            return derivative(points) / (spread * self._unit(points[:, 0]))
+            return derivative(points) / (y_scale * self._unit(points[:, 0]))
 
         found = _below_zero(slack, self.line, self.slopes, 0.0)
         self.slopes = np.vstack([self.slopes, found])
         return len(found) > 0
 
-    def _cut_differences(self, f: Reader, spread: float) -> bool:
+    def _cut_differences(self, f: Reader, y_scale: float) -> bool:
         """Look at differences over 1, 4, 16, ... grid steps, since rounding hides a slow fall from short ones."""
         before, error = len(self.stencils), _line_noise(f, self.line)
-        units = spread * self._unit(self.stencils[:, :, 0].mean(axis=1))
+        units = y_scale * self._unit(self.stencils[:, :, 0].mean(axis=1))
         gains = np.abs(difference_weights(self.stencils[:, :, 0])).sum(axis=1)
         tolerance = _tolerance((self._differences(f, self.stencils) + self.errors + error * gains) / units)
         for size in GRIDS:
@@ -249,7 +261,7 @@ class LineSlopeGuard(SlopeGuard):
             values, stride = f(grid[:, None]), 1
             while (span := self.order * stride) < len(grid):
                 found, gain = differences(grid, values, self.order, stride)
-                slack = (found + 2 * error * gain) / (spread * self._unit((grid[span:] + grid[:-span]) / 2))
+                slack = (found + 2 * error * gain) / (y_scale * self._unit((grid[span:] + grid[:-span]) / 2))
                 starts = dips(slack, -slack - tolerance, CUTS_PER_STRIDE, 4 * stride)
                 self._add(grid[starts[:, None] + stride * np.arange(self.order + 1), None], error)
                 stride *= 4
@@ -258,7 +270,7 @@ class LineSlopeGuard(SlopeGuard):
         return False
 
 
-class PointGuard(SlopeGuard):
+class PointCuts(SlopeCuts):
     """A slope or a curvature at given points. If the function jumps or kinks between them, also across them."""
 
     def __init__(self, sign: float, order: int, column: int, points: Array, domain: Domain) -> None:
@@ -289,22 +301,22 @@ class PointGuard(SlopeGuard):
         offsets = np.maximum(step, end_step)[:, None] * (np.linspace(-1, 1, self.order + 1) + shift[:, None])
         return along(self.points, self.column, np.clip(x[:, None] + offsets, low[:, None], high[:, None]))
 
-    def tighten(self, predict: Predict, spread: float, rounding: float) -> bool:
+    def tighten(self, predict: Predict, y_scale: float, rounding: float) -> bool:
         x, f = self.points[:, self.column], self._signed(predict)
         if self.exact or self.settled or self.low == self.high and (x == self.low).all():
             return False
         inside = self.points[(self.low <= x) & (x <= self.high)]
-        if (levels := self._levels(f, inside, spread)) is not None:
+        if (levels := self._levels(f, inside, y_scale)) is not None:
             return self._settle(self._across(inside, levels))
         error, across = noise(f, self.points, self.column, self.line), self._across(inside, inside[:, self.column])
-        found_break = not self.broken and self._is_broken(f, across, error, spread)
+        found_break = not self.broken and self._is_broken(f, across, error, y_scale)
         # If the fit has become noisier, it may be meeting differences that are too short with its rounding errors.
         if len(self.stencils) and not found_break and error <= 2 * self.error:
             return False
-        self.broken, self.error = self.broken or found_break, max(self.error, error, EPS * spread)
+        self.broken, self.error = self.broken or found_break, max(self.error, error, EPS * y_scale)
         self.stencils, self.errors = self.stencils[:0], np.zeros(0)
         # Each step balances a difference's rounding error against its distance from the derivative.
-        length, share = self.line.length(x), self.error / spread
+        length, share = self.line.length(x), self.error / y_scale
         centred, one_sided = share ** (1 / (self.order + 2)) / 4, share ** (1 / (self.order + 1))
         stencils = self._around(centred * length, one_sided * length)
         self._add(stencils[(np.diff(stencils[:, :, self.column]) > 0).all(axis=1)], self.error)
@@ -312,24 +324,24 @@ class PointGuard(SlopeGuard):
             self._add(across, self.error)
         return len(self.stencils) > 0
 
-    def _is_broken(self, f: Reader, across: Array, error: float, spread: float) -> bool:
+    def _is_broken(self, f: Reader, across: Array, error: float, y_scale: float) -> bool:
         """Whether a jump or a kink makes the function break the shape from one point to the next."""
         if not len(across):
             return False
         ends = across[:, [0, -1], self.column]
         try:
-            slack = self._differences(f, across) / (spread * self._unit(ends.mean(axis=1)))
+            slack = self._differences(f, across) / (y_scale * self._unit(ends.mean(axis=1)))
         except ValueError:  # a term such as √(x₁ − x₂) need not be defined at values that the data never combine
             return False
         worst = [k for k in np.argsort(slack)[:CUTS_PER_SEARCH] if slack[k] < -TOLERANCE]
         return any(is_broken(f, across[k, 0], self.column, ends[k], self.order, error) for k in worst)
 
-    def _levels(self, f: Reader, inside: Array, spread: float) -> Array | None:
+    def _levels(self, f: Reader, inside: Array, y_scale: float) -> Array | None:
         """The column's values, if the function has no slope at them but only steps from one to another."""
         if self.domain.complete:
-            steps, levels = _steps(f, self.domain, spread), self.domain.values
+            steps, levels = _steps(f, self.domain, y_scale), self.domain.values
         elif len(inside) and self.low < self.high:
-            steps = Steps.of(f, inside, self.column, self.low, self.high, JUMP * spread)
+            steps = Steps.of(f, inside, self.column, self.low, self.high, JUMP * y_scale)
             levels = np.unique(inside[:, self.column])
         else:
             return None
@@ -371,12 +383,12 @@ def _below_zero(slack: Reader, line: Line, cuts: Array, rounding: float) -> Arra
     return cuts[:0]
 
 
-def _steps(f: Reader, domain: Domain, spread: float) -> Steps:
+def _steps(f: Reader, domain: Domain, y_scale: float) -> Steps:
     """How a function of one input behaves beside the data."""
     (low,), (high,) = domain.low, domain.high
     if low == high:
         return Steps(False, False)
-    return Steps.of(f, domain.values[:, None], 0, low, high, JUMP * spread)
+    return Steps.of(f, domain.values[:, None], 0, low, high, JUMP * y_scale)
 
 
 def _levels(domain: Domain, line: Line, at_least: int) -> Array:

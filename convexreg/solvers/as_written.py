@@ -29,8 +29,8 @@ from ..formulations.convexity import require_convex, require_convex_objective
 from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict
-from .conic.search import Candidate, Search, endless_descent
-from .run import Run
+from .conic.candidates import Candidate, Search, endless_descent
+from .trace import Run
 
 COMPARISON = cp.constraints.Inequality | cp.constraints.Equality
 NOTE = "The bound is from the problem as CVXPY compiled it, with residuals that are zero to rounding."

@@ -11,7 +11,7 @@ from ..design import Design, kernel_design
 from ..errors import RankWarning, TooLargeError, warn
 from ..features import BasisFeatures
 from ..fitting.fitted import Fitted
-from ..fitting.records import Fit, Training, term_names
+from ..fitting.result import Fit, Training, term_names
 from ..inspection.summary import Summary, summary
 from ..kernels import Linear
 from ..limits import require_memory
@@ -46,7 +46,7 @@ class _Squares(Streaming):
     def _warn(self, training: Training, result: Fit) -> None:
         if result.inverse is None or not result.inverse.dependent.any():
             return
-        if training.digest is None or training.n_rows > len(result.inverse.dependent):  # a first part may be short
+        if training.statistics is None or training.n_rows > len(result.inverse.dependent):  # a first part may be short
             names = np.array(term_names(result.features, training.data))[result.inverse.dependent].tolist()
             warn(
                 f"The columns {shortlist(names)} are linearly dependent{' or constant' * self.fit_intercept} "
