@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import basis, kernels, losses
+from . import basis, kernels, losses, penalties
 from .certificates.certificate import Certificate
 from .errors import (
     ConvergenceError,
@@ -53,6 +53,7 @@ __all__ = [
     "formulations",
     "kernels",
     "losses",
+    "penalties",
     "plot",
     "solve",
 ]

@@ -8,6 +8,7 @@ from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
+Numbers: TypeAlias = Array | float  # one for each row or curve, or one for all
 
 EPS = float(np.finfo(float).eps)
 TINY = 1e-290  # stands in for zero as a divisor

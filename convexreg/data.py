@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
+from . import thresholds
 from .arrays import Array, Matrix, tiles
 from .lazy import cached_property
 from .threads import map_threads
@@ -17,7 +18,6 @@ from .threads import map_threads
 LARGE = 2_000_000  # entries from which X is held and watched for changes, because a copy would double the memory
 HUGE = 1e150  # larger values overflow when they are squared
 LANES = 1021  # a prime, so that each lane of a checksum runs through all columns
-SMALL_SPARSE = 100_000  # entries up to which a sparse matrix is handled as a dense one
 _REMEDIES = {
     "missing": "Drop or impute them: NaN is not accepted.",
     "infinite": "Drop or replace them: inf is not accepted.",
@@ -79,12 +79,21 @@ class Data:
         """The positions of the rows with positive weight, or None if that is all of them."""
         return None if self.weight.all() else self.weight.nonzero()[0]
 
-    def take(self, rows: Array, pairwise: bool = False) -> "Data":
-        """Some of the rows, and with ``pairwise`` the same columns of a precomputed kernel."""
-        X, labels = self.X[rows], None if self.labels is None else self.labels[rows]
-        if pairwise:
-            return Data(X[:, rows], self.y[rows], self.weight[rows], labels, None, self.target)
-        return replace(self, X=X, y=self.y[rows], weight=self.weight[rows], labels=labels, checksum=None)
+    @property
+    def counted(self) -> "Data":
+        """The rows with positive weight."""
+        return self if self.kept is None else self.take(self.kept)
+
+    def take(self, rows: Array) -> "Data":
+        """Some of the rows."""
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows], labels=labels, checksum=None)
+
+    def names_only(self) -> "Data":
+        """The names of the columns and the target, without any row."""
+        return Data(
+            np.zeros((0, self.X.shape[1])), np.zeros(0), np.zeros(0), None, self.columns, self.target, self.framed
+        )
 
     def spread_out(self, values: Array) -> Array:
         """Values of the rows with positive weight, placed among zeros for the others."""
@@ -193,7 +202,7 @@ def _floats(X: Any, allow_1d: bool, what: str) -> Matrix:
         return X
     X = sparse.csr_array(X, copy=True)
     X.sum_duplicates()
-    return X.toarray() if X.shape[0] * X.shape[1] <= max(SMALL_SPARSE, 2 * X.nnz) else X
+    return X.toarray() if X.shape[0] * X.shape[1] <= max(thresholds.SMALL_SPARSE, 2 * X.nnz) else X
 
 
 def as_points(X: Any, columns: Sequence[Any] | None, n_columns: int, what: str) -> Matrix:

@@ -1,13 +1,13 @@
 """Explicit feature maps φ, and the functions that a fitted model predicts with."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .arrays import Array, Matrix, tiles
+from .arrays import Array, Matrix, Numbers, tiles
 from .basis import Basis
+from .data import Data
 from .kernels import Kernel, Polynomial
 from .linalg.exact import exact_dot
 from .linalg.kernel_values import kernel_matrix, kernel_sum
@@ -20,7 +20,7 @@ class NoFormula(Exception):
 
 @dataclass(frozen=True)
 class Derivative:
-    """Takes the place of X, to ask a feature map or a predictor for a derivative along a column at ``points``.
+    """Takes the place of X, to ask a feature map or a function for a derivative along a column at ``points``.
 
     The answer is multiplied by ``scale``. Order 0 is the function itself without its intercept.
     """
@@ -70,9 +70,9 @@ class Features:
         plain = exact_dot(with_constant, np.append(b, w), np.zeros(len(w) + 1) if low is None else low)[0]
         return plain[1:] + 0.0, float(plain[0])
 
-    def predictor(self, w: Array, b: Any) -> "Predictor":
+    def function(self, w: Array, b: Numbers) -> "Function":
         """The function x ↦ φ(x)·w + b."""
-        return LinearPredictor(self, w, b)
+        return LinearFunction(self, w, b)
 
     def times(self, X: Matrix, w: Array) -> Array:
         """φ(X) @ w."""
@@ -138,18 +138,18 @@ class KernelFeatures(Features):
         values = values if self.mix is None else values @ self.mix
         return solve_triangular(self.lower, values.T, lower=True, check_finite=False).T
 
-    def predictor(self, w: Array, b: Any) -> "Predictor":
+    def function(self, w: Array, b: Numbers) -> "Function":
         weights = solve_triangular(self.lower, w, lower=True, trans=1)
-        return KernelPredictor(self.kernel, self.points.copy(), weights if self.mix is None else self.mix @ weights, b)
+        return KernelFunction(self.kernel, self.points.copy(), weights if self.mix is None else self.mix @ weights, b)
 
 
 @dataclass(frozen=True)
-class LinearPredictor:
+class LinearFunction:
     """x ↦ φ(x)·w + b."""
 
     features: Features
     w: Array
-    b: Any
+    b: Numbers
 
     def __call__(self, X: Matrix | Derivative) -> Array:
         if isinstance(X, Derivative):
@@ -158,18 +158,20 @@ class LinearPredictor:
 
 
 @dataclass(frozen=True)
-class KernelPredictor:
+class KernelFunction:
     """x ↦ Σ weightsᵢ·k(pointsᵢ, x) + b. For a precomputed kernel, the points are positions."""
 
     kernel: Kernel
     points: Matrix
     weights: Array
-    b: Any
+    b: Numbers
     compiled: bool = False
 
     def __call__(self, X: Matrix | Derivative) -> Array:
         if isinstance(X, Derivative):
-            return X.scaled(self._derivative(X.points, X.column, X.order) if X.order else replace(self, b=0)(X.points))
+            return X.scaled(
+                self._derivative(X.points, X.column, X.order) if X.order else replace(self, b=0.0)(X.points)
+            )
         if not len(self.weights):
             return np.zeros((X.shape[0], *self.weights.shape[1:])) + self.b
         if self.points.ndim == 1:
@@ -187,4 +189,9 @@ class KernelPredictor:
         return np.concatenate(parts)
 
 
-Predictor = LinearPredictor | KernelPredictor
+Function = LinearFunction | KernelFunction
+
+
+def term_names(features: Features | None, data: Data) -> list[str]:
+    """The name of each coefficient."""
+    return features.basis.names if isinstance(features, BasisFeatures) else data.names

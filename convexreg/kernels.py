@@ -6,19 +6,19 @@ from copy import deepcopy
 from inspect import getattr_static, isfunction
 from itertools import combinations_with_replacement
 from math import comb, factorial, perm, prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
+from . import thresholds
 from .arrays import Array, Matrix, dense, squared_norms, tiles
 from .parameters import FINITE, NONNEGATIVE, POSITIVE, check_parameters, require
 
 __all__ = ["RBF", "Kernel", "Linear", "Polynomial", "Sigmoid"]
 
-FEW_COLUMNS = 24  # up to here, distances come faster from differences than from a matrix product
 SAFE_EXPONENT = 100.0  # γ‖x‖² up to which ‖x‖² − 2x·z + ‖z‖² loses at most two digits of the kernel
 
 
@@ -198,7 +198,7 @@ class RBF(Kernel):
         return float(self.gamma if self.gamma is not None else 0.5 / (self.sigma or 1.0) ** 2)
 
     def matrix(self, X: Matrix, Z: Matrix) -> Array:
-        if isinstance(X, np.ndarray) and isinstance(Z, np.ndarray) and X.shape[1] <= FEW_COLUMNS:
+        if isinstance(X, np.ndarray) and isinstance(Z, np.ndarray) and X.shape[1] <= thresholds.FEW_COLUMNS:
             exponent = cdist(X, Z, "sqeuclidean")
         else:
             exponent = self._distances_by_product(X, Z)
@@ -255,7 +255,7 @@ class Precomputed(Kernel):
         return dense(X[:, Z])
 
 
-class Function(Kernel):
+class UserKernel(Kernel):
     """A user's function of two matrices."""
 
     def __init__(self, function: Callable[[Matrix, Matrix], Any]) -> None:
@@ -274,7 +274,7 @@ class Function(Kernel):
         return values
 
 
-BUILT_IN = (Linear, Polynomial, RBF, Sigmoid, Precomputed, Function)
+BUILT_IN = (Linear, Polynomial, RBF, Sigmoid, Precomputed, UserKernel)
 
 
 def is_built_in(kernel: Kernel) -> bool:
@@ -309,6 +309,29 @@ def _variance(X: Matrix, weight: Array) -> float:
     return float(share @ squared_norms(X - mean, axis=1)) if X.max() > X.min() else 0.0
 
 
+class KernelChoice(NamedTuple):
+    """A kernel as an estimator is given it: an object, a function, or a name with scikit-learn's parameters."""
+
+    kernel: Any
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+
+    @property
+    def is_precomputed(self) -> bool:
+        return isinstance(self.kernel, Precomputed) or isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    @property
+    def is_linear(self) -> bool:
+        if isinstance(self.kernel, Linear):
+            return is_built_in(self.kernel)
+        return isinstance(self.kernel, str) and self.kernel == "linear"
+
+    def resolved(self, X: Matrix, weight: Array) -> Kernel:
+        """The kernel for these rows."""
+        return resolve(self.kernel, X, weight, self.gamma, self.degree, self.coef0)
+
+
 def resolve(
     kernel: Any, X: Matrix, weight: Array, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
 ) -> Kernel:
@@ -318,11 +341,11 @@ def resolve(
     """
     if isinstance(kernel, Kernel):
         if not is_built_in(kernel):
-            return Function(deepcopy(kernel))
+            return UserKernel(deepcopy(kernel))
         # The constructor checks what set_params may have changed.
         return type(kernel)(**kernel.get_params(deep=False)) if type(kernel) in BUILT_IN else deepcopy(kernel)
     if callable(kernel):
-        return Function(kernel)
+        return UserKernel(kernel)
     names = ("linear", "poly", "polynomial", "rbf", "sigmoid", "precomputed")
     if not isinstance(kernel, str) or kernel not in names:
         raise ValueError(f"kernel must be one of {names}, a cr.kernels object or a function; got {kernel!r}.")

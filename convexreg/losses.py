@@ -1,28 +1,34 @@
-"""Losses and objectives as plain numbers.
+"""Losses: what a row costs, given its target y and its prediction f.
 
-Every loss is ℓ(r) = max over lo ≤ u ≤ hi of (u·r − ε|u| − q·u²/2), so the solvers, the polish and the
-certificate are written once, against these four numbers.
+The solvers take a loss as four numbers. With r = y − f, it is the highest of a family of lines::
+
+    ℓ(r) = max over lo ≤ u ≤ hi of (u·r − ε|u| − q·u²/2)
+
+Each built-in loss also states its textbook formula, and every fit holds the two against each other.
 """
 
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .arrays import Array
-from .parameters import POSITIVE, require
+from .arrays import Array, Numbers
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 NO_CURVATURE = 1e-150  # stands in for q = 0: any residual over it is beyond every bound, and none overflows
 
 
-def best_multiplier(residual: Array, lo: Any, hi: Any, epsilon: Any, q: Any) -> Array:
+def best_multiplier(residual: Array, lo: Numbers, hi: Numbers, epsilon: Numbers, q: Numbers) -> Array:
     """The u that attains the maximum in the loss: its slope at the residual."""
     beyond_tube = residual - np.minimum(np.maximum(residual, -epsilon), epsilon)
     return np.minimum(np.maximum(beyond_tube / np.maximum(q, NO_CURVATURE), lo), hi)
 
 
-def conjugate(multiplier: Array, epsilon: Any, q: Any) -> Array:
+def conjugate(multiplier: Array, epsilon: Numbers, q: Numbers) -> Array:
     """ε|u| + q·u²/2, which is what a multiplier costs in the dual."""
     size = np.abs(multiplier)
     return size * (epsilon + 0.5 * q * size)
@@ -30,7 +36,7 @@ def conjugate(multiplier: Array, epsilon: Any, q: Any) -> Array:
 
 @dataclass(frozen=True)
 class Loss:
-    """The four numbers of a loss. Calling it gives ℓ(r).
+    """A loss of the four numbers. Calling it on residuals gives ℓ(r).
 
     Examples
     --------
@@ -43,79 +49,130 @@ class Loss:
     epsilon: float = 0.0
     q: float = 0.0
 
+    def __post_init__(self) -> None:
+        if not (
+            self.lo < 0 < self.hi and 0 <= self.epsilon < inf and 0 <= self.q < inf and (self.q or self.is_bounded)
+        ):
+            raise ValueError(f"A loss needs lo < 0 < hi, epsilon >= 0 and q >= 0, and finite slopes if q is 0: {self}.")
+
+    def __call__(self, residual: ArrayLike) -> Array:
+        return self.value(np.asarray(residual, dtype=float), 0.0)
+
+    def value(self, y: Array, f: Array | float) -> Array:
+        """The loss of each row."""
+        slope = best_multiplier(y - f, self.lo, self.hi, self.epsilon, self.q)
+        return slope * (y - f) - conjugate(slope, self.epsilon, self.q)
+
+    def expression(self, residual: "cp.Expression") -> "cp.Expression":
+        """The same in CVXPY, of r = y − f."""
+        import cvxpy as cp
+
+        def side(r: cp.Expression, slope: float) -> cp.Expression:
+            beyond = cp.pos(r - self.epsilon)
+            if not self.q:
+                return slope * beyond
+            return (cp.square(beyond) if slope == inf else cp.huber(beyond, self.q * slope)) / (2 * self.q)
+
+        if self.q == 1 and not self.epsilon and self.lo == -self.hi:  # as a textbook writes these two
+            return (cp.huber(residual, self.hi) if self.is_bounded else cp.square(residual)) / 2
+        return side(residual, self.hi) + side(-residual, -self.lo)
+
     @property
     def is_squared(self) -> bool:
-        """Whether this is r²/2."""
+        """Whether this is r²/2, which a factor of the rows is enough for."""
         return (self.lo, self.hi, self.epsilon, self.q) == (-inf, inf, 0.0, 1.0)
 
-    def __call__(self, residual: Any) -> Array:
-        residual = np.asarray(residual, dtype=float)
-        slope = best_multiplier(residual, self.lo, self.hi, self.epsilon, self.q)
-        return slope * residual - conjugate(slope, self.epsilon, self.q)
+    @property
+    def is_bounded(self) -> bool:
+        """Whether its slopes are, so that a far row has no more say than a near one."""
+        return self.hi - self.lo < inf
+
+
+class Squared(Loss):
+    def value(self, y: Array, f: Array | float) -> Array:
+        return (y - f) ** 2 / 2
+
+
+class EpsilonInsensitive(Loss):
+    def value(self, y: Array, f: Array | float) -> Array:
+        return np.maximum(np.abs(y - f) - self.epsilon, 0.0)
+
+
+class Huber(Loss):
+    def value(self, y: Array, f: Array | float) -> Array:
+        inner = np.minimum(np.abs(y - f), self.hi)
+        return inner * (np.abs(y - f) - inner / 2)
+
+
+class Pinball(Loss):
+    def value(self, y: Array, f: Array | float) -> Array:
+        return np.maximum(self.hi * (y - f), (self.hi - 1) * (y - f))
 
 
 def squared() -> Loss:
     """ℓ(r) = r²/2."""
-    return Loss(-inf, inf, q=1.0)
+    return Squared(-inf, inf, q=1.0)
 
 
 def epsilon_insensitive(epsilon: float) -> Loss:
     """ℓ(r) = max(|r| − ε, 0)."""
-    return Loss(-1.0, 1.0, epsilon=float(epsilon))
+    return EpsilonInsensitive(-1.0, 1.0, epsilon=float(epsilon))
 
 
 def huber(delta: float) -> Loss:
     """ℓ(r) = r²/2 up to |r| = δ, and δ|r| − δ²/2 beyond."""
-    return Loss(-float(delta), float(delta), q=1.0)
+    return Huber(-float(delta), float(delta), q=1.0)
 
 
 def pinball(level: float) -> Loss:
     """ℓ(r) = τ·r above zero, and (τ − 1)·r below."""
-    return Loss(float(level) - 1, float(level))
+    return Pinball(float(level) - 1, float(level))
+
+
+@dataclass(frozen=True)
+class CvxpyLoss(Loss):
+    """A user's function of the residuals, which only CVXPY can state. The four numbers just set the solver's units."""
+
+    lo: float = -inf
+    hi: float = inf
+    q: float = 1.0
+    function: Any = None
+
+    @property
+    def is_squared(self) -> bool:
+        return False
+
+    def expression(self, residual: "cp.Expression") -> "cp.Expression":
+        import cvxpy as cp
+
+        return convex_expression("loss", cp.square if self.function is None else self.function, residual)
+
+
+def convex_expression(name: str, function: Any, argument: "cp.Expression") -> "cp.Expression":
+    """What a user's loss or penalty makes of its argument, checked to be convex."""
+    import cvxpy as cp
+
+    value = function(argument) if callable(function) else None
+    if not isinstance(value, cp.Expression):
+        raise TypeError(f"{name} must be a function that returns a CVXPY expression; got {function!r}.")
+    if not value.is_convex():
+        raise ValueError(f"{name} is not convex by CVXPY's rules: its curvature is {value.curvature.lower()}.")
+    return value
 
 
 @dataclass(frozen=True)
 class Objective:
-    """C·Σ weightᵢ·ℓ(rᵢ) + l2·‖w‖²/2 + l1·‖w‖₁, summed over one curve for each loss.
-
-    Several curves may not cross, and are listed from the lowest up. With ``nu``, the tube's half-width ε is
-    a variable that costs ν·C·Σ weightᵢ for each unit.
-    """
+    """What ``loss_dual`` takes: C·Σ weightᵢ·ℓ(rᵢ) + l2·‖w‖²/2 + l1·‖w‖₁."""
 
     losses: tuple[Loss, ...]
     C: float = 1.0
     l2: float = 0.0
     l1: float = 0.0
-    nu: float | None = None
-
-    @property
-    def loss(self) -> Loss:
-        """The loss of the first curve, which is usually the only one."""
-        return self.losses[0]
-
-    @property
-    def is_fittable(self) -> bool:
-        """Whether the library's own solvers take every part of this. Any other objective is for CVXPY alone."""
-        if self.loss.is_squared:
-            return len(self.losses) == 1 and self.nu is None
-        shape = self.loss.epsilon, self.loss.q
-        return not self.l1 and all(-inf < k.lo < 0 < k.hi < inf and (k.epsilon, k.q) == shape for k in self.losses)
-
-    @property
-    def unit(self) -> float:
-        """Solvers divide the objective by this, so that w = Σβᵢφ(xᵢ) whenever ‖w‖² is penalised."""
-        return self.l2 or 1.0
 
 
 def svr_objective(C: float, epsilon: float) -> Objective:
     """‖w‖²/2 + C·Σ max(|r| − ε, 0)."""
     return Objective((epsilon_insensitive(epsilon),), C=float(C), l2=1.0)
-
-
-def nu_svr_objective(C: float, nu: float) -> Objective:
-    """‖w‖²/2 + C·(ν·n·ε + Σ max(|r| − ε, 0))."""
-    require("With a tube whose width is a variable, C", C, POSITIVE)
-    return Objective((epsilon_insensitive(0),), C=float(C), l2=1.0, nu=float(nu))
 
 
 def ridge_objective(alpha: float) -> Objective:
@@ -133,6 +190,6 @@ def huber_objective(delta: float, alpha: float) -> Objective:
     return Objective((huber(delta),), l2=float(alpha))
 
 
-def quantile_objective(levels: Any, alpha: float) -> Objective:
-    """Σ pinball(r) + α‖w‖²/2, for each level."""
-    return Objective(tuple(pinball(level) for level in np.sort(np.atleast_1d(levels))), l2=float(alpha))
+def quantile_objective(levels: ArrayLike, alpha: float) -> Objective:
+    """Σ pinball(r) + α‖w‖²/2."""
+    return Objective(tuple(pinball(level) for level in np.ravel(levels)), l2=float(alpha))

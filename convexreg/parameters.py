@@ -25,6 +25,8 @@ def _levels(value: Any) -> bool:
     return all(_number(level) and 0 < level < 1 for level in levels) and 0 < len(levels) == len(set(levels))
 
 
+OBJECTIVE_PARAMETERS = ("C", "epsilon", "alpha", "l1_ratio", "nu", "delta", "quantile")  # which no feature depends on
+
 Rule = tuple[Callable[[Any], bool], str]
 FINITE: Rule = (_number, "a finite number")
 POSITIVE: Rule = (lambda v: _number(v) and v > 0, "a finite number in (0, inf)")

@@ -1,4 +1,4 @@
-"""The one problem that every solver and the certificate work on, and its solution.
+"""The one problem that every solver and the certificate work on, and a point in it.
 
 With fitted values f = Kβ + Aθ and residuals r = y − f::
 
@@ -9,14 +9,12 @@ A kernel model has A = 1 and θ = b. A linear model has no K, and θ = (w, b). A
 row, whose box is infinite: (−∞, 0] asks for rᵢ ≥ 0, and the whole line for rᵢ = 0.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import wraps
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, TypeVar
 
 import numpy as np
 
+from . import thresholds
 from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows
 from .lazy import cached_property
 from .linalg.gram import Gram, IndexedGram
@@ -24,21 +22,8 @@ from .linalg.products import times, transposed_times
 from .losses import best_multiplier
 from .targets import scale
 
-Result = TypeVar("Result")
-
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
-FREE_OF_BOX = (
-    "y_scale",
-    "column_size",
-    "mean_diagonal",
-    "has_squares",
-    "is_constraint",
-    "has_constraints",
-    "groups",
-    "unpenalised",
-)
-FEW_ROWS = 200  # up to here, all of Kβ costs less than finding what changed
-FLOAT32_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
+FREE_OF_BOX = "y_scale column_size mean_diagonal has_squares is_constraint has_constraints groups unpenalised"
 WIDE_TUBE = 1e-3  # of ε: targets that differ by less set no scale
 WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
@@ -52,23 +37,6 @@ class Point:
 
     beta: Array
     theta: Array
-
-
-def _once_per_point(method: Callable[[Any, Point], Result]) -> Callable[[Any, Point], Result]:
-    """The polish and the certificate ask the same questions of one point, and each answer is a pass over the data."""
-    name = method.__name__
-
-    @wraps(method)
-    def answer(problem: Any, point: Point) -> Result:
-        known = problem._at_last_point
-        if known.get("point") is not point:
-            known.clear()
-            known["point"] = point
-        if name not in known:
-            known[name] = method(problem, point)
-        return known[name]
-
-    return answer
 
 
 @dataclass(frozen=True)
@@ -88,13 +56,11 @@ class Problem:
     target_offset: float = 0.0  # what centring took from the targets
     unfitted: float | None = None  # the objective of no fit, if these rows are only a factor of the data
     least_y_scale: float = 0.0  # for a fit that outliers do move
-    _last_product: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
-    _at_last_point: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows alone."""
         gram = self.gram and IndexedGram(self.gram, rows)
-        numbers: dict[str, Any] = {name: getattr(self, name)[rows] for name in ROW_FIELDS}
+        numbers = {name: getattr(self, name)[rows] for name in ROW_FIELDS}
         return replace(self, gram=gram, A=self.A[rows], **numbers)
 
     def restricted(self, rows: Array, beta: Array) -> "Problem":
@@ -108,112 +74,36 @@ class Problem:
     def with_rows(self, A: Matrix, y: Array, lo: Array, hi: Array) -> "Problem":
         """The problem with further rows that have no tube and no square, such as constraints."""
         added = {"y": y, "lo": lo, "hi": hi, "epsilon": np.zeros(len(y)), "q": np.zeros(len(y))}
-        numbers: dict[str, Any] = {name: np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS}
-        return replace(self, A=stack_rows([self.A, A]), **numbers)
+        y, lo, hi, epsilon, q = (np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS)
+        return replace(self, A=stack_rows([self.A, A]), y=y, lo=lo, hi=hi, epsilon=epsilon, q=q)
 
     def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
         """The problem with other finite bounds and another tube. What was worked out without them is kept."""
-        tube = np.full(len(lo), epsilon)
-        other = Problem(
-            self.gram,
-            self.A,
-            self.ridge,
-            self.cost,
-            self.y,
-            lo,
-            hi,
-            tube,
-            self.q,
-            self.column_offset,
-            self.target_offset,
-        )
+        other = replace(self, lo=lo, hi=hi, epsilon=np.full(len(lo), epsilon))
         vars(other).update(self._free_of_box)
         return other
 
     @cached_property
-    def _free_of_box(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in FREE_OF_BOX}
-
-    def remember(self, beta: Array, product: Array, float32: Array | None = None) -> None:
-        """Take Kβ as known, for ``kernel_part`` to update. The marked rows have the precision of float32."""
-        self._last_product[:] = beta.copy(), product, float32
-
-    def estimate(self, beta: Array, rows: Array, known: Array) -> None:
-        """Update ``kernel_part`` in float32, if that is quicker. On ``rows`` it is ``known`` to that precision.
-
-        ``sharpen`` then mends the rows that matter.
-        """
-        if self.gram is None or not self.gram.on_demand or len(beta) <= FEW_ROWS:
-            return
-        before, product, _ = self._last_product or (0.0, 0.0, None)
-        if np.abs(beta - before).sum() > 0.1 * np.abs(beta).sum():  # or else few rows changed, and exactly is as quick
-            changed, unknown = (beta != before).nonzero()[0], np.ones(len(beta), bool)
-            unknown[rows] = False
-            product, others = product + np.zeros(len(beta)), unknown.nonzero()[0]
-            product[others] += self.gram.product(changed, (beta - before)[changed], others, float32=True)
-            product[rows] = known
-            self.remember(beta, product, np.ones(len(beta), bool))
-
-    def sharpen(self, point: Point, room: Callable[[], Array]) -> bool:
-        """Compute in float64 the rough rows of Kβ whose ``room`` to an edge is in doubt, and say if there were any."""
-        if not self._last_product or self._last_product[2] is None or len(self.y) <= FEW_ROWS:
-            return False
-        assert self.gram is not None
-        product, float32 = self.kernel_part(point.beta).copy(), self._last_product[2]
-        if float32 is None or not len(
-            rows := (float32 & (room() <= FLOAT32_ERROR * self.rounding(point))).nonzero()[0]
-        ):
-            return False
-        support, float32 = point.beta.nonzero()[0], float32.copy()
-        product[rows], float32[rows] = self.gram.product(support, point.beta[support], rows), False
-        self.remember(point.beta, product, float32)
-        self._at_last_point.clear()
-        return True
+    def _free_of_box(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in FREE_OF_BOX.split()}
 
     def zero(self) -> Point:
         """The point at which every variable is zero."""
         return Point(np.zeros(len(self.y)), np.zeros(len(self.ridge)))
 
-    def kernel_part(self, beta: Array) -> Any:
-        """Kβ for a solver. When few multipliers changed since the last call, only their columns are computed."""
-        if self.gram is None:
-            return 0.0
-        if len(beta) <= FEW_ROWS:
-            return self.gram.times(beta)
-        if self._last_product:
-            before, product, float32 = self._last_product
-            if not (n_changed := np.count_nonzero(beta != before)):
-                return product
-            if 1.5 * n_changed <= np.count_nonzero(beta):
-                self.remember(beta, product + self.gram.times(beta - before), float32)
-                return self._last_product[1]
-        self.remember(beta, self.gram.times(beta))
-        return self._last_product[1]
+    def clipped(self, point: Point) -> Point:
+        """The point with its multipliers inside their box."""
+        return Point(np.clip(point.beta, self.lo, self.hi), point.theta)
 
-    @_once_per_point
+    def fitted(self, point: Point) -> Array:
+        """f = Kβ + Aθ."""
+        linear = times(self.A, point.theta)
+        return linear if self.gram is None else linear + self.gram.times(point.beta)
+
     def residual(self, point: Point) -> Array:
-        """r = y − Kβ − Aθ."""
+        """r = y − Aθ − Kβ."""
         residual = self.y - times(self.A, point.theta)
-        return residual if self.gram is None else residual - self.product(point)
-
-    def from_data(self, point: Point) -> tuple[Array, Array | float]:
-        """The residuals and Kβ, with nothing carried over from another point."""
-        if self.gram is None or len(self.y) <= FEW_ROWS:  # ``kernel_part`` keeps no running sum
-            return self.residual(point), self.product(point)
-        product = self.gram.times(point.beta)
-        self.remember(point.beta, product)  # a solver that goes on from here starts afresh too
-        self._at_last_point.clear()
-        return self.y - times(self.A, point.theta) - product, product
-
-    @_once_per_point
-    def product(self, point: Point) -> Array | float:
-        """Kβ."""
-        return self.kernel_part(point.beta)
-
-    @_once_per_point
-    def edges_at(self, point: Point) -> tuple[Array, Array]:
-        """The ``edges`` of all rows."""
-        return self.edges(point.beta)
+        return residual if self.gram is None else residual - self.gram.times(point.beta)
 
     def terms(self, point: Point, rows: Array) -> Array:
         """The size of the terms that these rows' residuals are the sum of."""
@@ -222,19 +112,18 @@ class Problem:
             size += np.abs(self.gram.diagonal[rows] * self.gram.diagonal.dot(point.beta**2)) ** 0.5
         return size + self.y_scale * ~self.is_constraint[rows]
 
-    @_once_per_point
     def imbalance(self, point: Point) -> Array:
         """Pθ + c − Aᵀβ, which is zero at the optimum."""
         return self.ridge * point.theta + self.cost - transposed_times(self.A, point.beta)
 
-    def edges(self, beta: Array, rows: Any = slice(None)) -> tuple[Array, Array]:
+    def edges(self, beta: Array, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
         """The interval in which the residual must lie for these multipliers of ``rows`` to be optimal.
 
         Below it the multiplier should fall, and above it rise. A free multiplier's interval is one point.
         """
         epsilon = self.epsilon[rows]
         lower, upper = np.copysign(epsilon, beta - TINY), np.copysign(epsilon, beta + TINY)
-        if len(beta) <= FEW_ROWS:
+        if len(beta) <= thresholds.FEW_ROWS:
             lower[beta <= self.lo[rows]], upper[beta >= self.hi[rows]] = -np.inf, np.inf
         else:
             lower -= WALL.take(beta <= self.lo[rows])
@@ -266,7 +155,6 @@ class Problem:
         reach = reach[reach < 1e280]
         return float(reach.sum() / len(reach)) if len(reach) else self.y_scale
 
-    @_once_per_point
     def rounding(self, point: Point) -> float:
         """The typical error of a residual that is computed in float64."""
         size = self.y_scale + self.column_size.dot(np.abs(point.theta))
@@ -331,7 +219,7 @@ class Problem:
 
     @cached_property
     def groups(self) -> list[slice]:
-        """The run of rows of each intercept, if the unpenalised columns of A are just indicators of such runs."""
+        """The rows of each intercept, if the unpenalised columns of A just mark ranges of rows."""
         unpenalised = self.unpenalised
         if not len(unpenalised) or self.gram is None and len(unpenalised) > 2:
             return []
@@ -341,9 +229,6 @@ class Problem:
         if not np.isin(U, (0, 1)).all():
             return []
         ends = [0, *np.cumsum(U.sum(axis=0), dtype=int).tolist()]
-        runs = [slice(*pair) for pair in pairwise(ends)]
-        return (
-            runs
-            if ends[-1] == len(U) and all(U[run, k].all() and U[run, k].any() for k, run in enumerate(runs))
-            else []
-        )
+        groups = [slice(*pair) for pair in pairwise(ends)]
+        in_order = ends[-1] == len(U) and all(U[rows, k].all() and U[rows, k].any() for k, rows in enumerate(groups))
+        return groups if in_order else []

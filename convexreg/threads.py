@@ -17,11 +17,12 @@ import scipy.linalg  # noqa: F401  # loads SciPy's BLAS, so that the controller 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from . import thresholds
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Lock = TypeVar("Lock", "threading.Lock", "threading.RLock")
 
-WORTH_THREADS = 3e7  # floating-point operations; below this, waking a thread costs more than it saves
 SERIAL_LAYERS = ("disabled", "sequential")  # as OpenBLAS and BLIS, and MKL, name a build without threads
 
 
@@ -110,7 +111,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def blas_threads(flops: float) -> Iterator[None]:
     """Hand the cores back to BLAS for one large call, unless another fit is using them."""
-    lend = flops > 20 * WORTH_THREADS and own_threads.mine_alone  # its idle threads spin for a while
+    lend = flops > 20 * thresholds.WORTH_THREADS and own_threads.mine_alone  # its idle threads spin for a while
     if lend:
         own_threads.set_blas(held=False)
     try:
@@ -125,7 +126,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], flops
 
     The results do not depend on the number of threads. An interrupt waits only for the items under way.
     """
-    if flops < WORTH_THREADS or len(items) < 2:
+    if flops < thresholds.WORTH_THREADS or len(items) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     queue = list(range(len(items)))[::-1]

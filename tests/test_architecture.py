@@ -1,17 +1,22 @@
 """Imports run one way, and the heavy libraries stay where they belong."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
+from sklearn.base import BaseEstimator
 
 import convexreg
+
+from .cases import ESTIMATORS, sample
 
 ROOT = Path(convexreg.__file__).parent
 # A module may import from its own entry and from those before it.
 ORDER = """
-    errors lazy limits arrays targets threads parameters display kernels losses data basis domain linalg features design
-    problem cones certificates formulations constraints solvers fitting inspection estimators tuning plot __init__
+    errors lazy limits thresholds arrays targets threads parameters display kernels losses penalties model data basis
+    domain linalg features design problem cones certificates formulations constraints solvers fitting inspection
+    estimators tuning plot __init__
 """.split()  # noqa: SIM905
 HOMES = {
     "matplotlib": ("plot/",),
@@ -52,3 +57,12 @@ def test_no_private_part_of_scikit_learn_is_imported():
     names = [name for module in MODULES for name in imports(module) if name.startswith("sklearn")]
     assert names
     assert [name for name in names if "._" in name] == []
+
+
+def test_tuning_and_plots_use_no_private_member_of_an_estimator():
+    private = {name for kind in ESTIMATORS for name in dir(kind().fit(*sample())) if re.match("_[a-z]", name)}
+    texts = [(ROOT / module).read_text(encoding="utf-8") for module in MODULES if module.parts[0] in ("tuning", "plot")]
+    nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
+    used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") != "self"}
+    assert "_result" in private
+    assert used & private <= set(dir(BaseEstimator))

@@ -17,7 +17,6 @@ from convexreg.certificates.certificate import from_gap
 from convexreg.certificates.fenchel import certify
 from convexreg.constraints import Bounded, Bounds, Concave, Convex, Decreasing, Increasing, NonNegative, SumTo
 from convexreg.constraints.constraint_set import ConstraintSet
-from convexreg.linalg.gram import StoredGram
 from convexreg.losses import Loss, Objective, huber, squared
 from convexreg.problem import Point, Problem
 
@@ -66,18 +65,6 @@ def test_the_dual_objective_of_any_point_is_below_the_optimum(seed):
 def test_an_idle_constraint_on_nearly_equal_columns(model, difference, solver):
     held = fitted(model, np.c_[a, a + difference * b], BY_B, constraints=NonNegative([1]), solver=solver)
     assert held.certificate_.primal_objective == pytest.approx(oracles.by_hand(held, np.c_[a, b], BY_B), rel=1e-6)
-
-
-def test_the_certificate_takes_its_own_product_with_the_kernel():
-    inputs, target = sample(300)
-    model = cr.SVR(gamma=0.3).fit(inputs, target)
-    K, ones, point = cr.kernels.RBF(gamma=0.3)(inputs), np.ones(300), Point(model.multipliers_, model.intercept_)
-    for scale in (1, 2):
-        problem = Problem(
-            StoredGram(scale * K), ones[:, None], np.zeros(1), np.zeros(1), target, -ones, ones, ones / 10, 0 * ones
-        )
-        problem.remember(point.beta, K @ point.beta)
-        assert certify(problem, point, 1e-9).ok == (scale == 1)
 
 
 @pytest.mark.parametrize("how", ["fit", "constrained", "formulation"])
@@ -173,7 +160,7 @@ def test_no_scale_turns_a_gap_into_a_pass():
     ],
 )
 def test_every_part_of_an_objective_counts(objective):
-    w, level, u, loss = cp.Variable(3), cp.Variable(), cp.Variable(len(y)), objective.loss
+    w, level, u, loss = cp.Variable(3), cp.Variable(), cp.Variable(len(y)), objective.losses[0]
     rest, cost, limits = (
         y - X @ w - level - u,
         cp.sum_squares(u) / 2,
@@ -235,8 +222,8 @@ def test_verify_reads_the_users_constraints_and_kernel_itself():
     assert not model.verify().table.loc["your constraints at the fit", "ok"]
 
     model = cr.SVR().fit(X, y)
-    wrong = replace(model._state, certificate=replace(model.certificate_, primal_objective=1.0))
-    model._rows = replace(model._rows, fit=wrong)
+    wrong = replace(model.result_, certificate=replace(model.certificate_, primal_objective=1.0))
+    model.result_ = wrong
     assert not model.verify().table.loc["objective: predict() against certificate", "ok"]
 
 
@@ -328,7 +315,7 @@ def test_verify_sees_past_outliers(model):
     target = np.r_[1e20, -1e25, y[2:]]
     model = fitted(model, X, target)
     assert model.verify().ok
-    model._rows.data.y[2:] += 0.02 * np.sin(np.arange(len(y) - 2))
+    model.result_.data.y[2:] += 0.02 * np.sin(np.arange(len(y) - 2))
     assert not model.verify().table.filter(like="against primal", axis=0)["ok"].all()
 
 

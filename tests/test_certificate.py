@@ -95,7 +95,7 @@ def test_verify_rejects_the_optimum_of_other_targets(model, scale, n):
     """The model is consistent in itself and claims to be certified, so only the data can give it away."""
     inputs, target = sample(n)
     model = fitted(model, inputs * scale, target)
-    model._rows.data.y[:] += 0.02 * np.sin(np.arange(n))
+    model.result_.data.y[:] += 0.02 * np.sin(np.arange(n))
     assert model.certificate_.ok
     report = model.verify()
     assert not report.ok

@@ -16,7 +16,7 @@ from convexreg.constraints import Bounds
 from convexreg.solvers import backends
 from convexreg.solvers.as_written import solve_as_written
 from convexreg.solvers.conic import candidates
-from convexreg.solvers.trace import Run
+from convexreg.solvers.trace import Options, Trace
 
 random = np.random.RandomState(0)
 X, NOISE = random.normal(size=(41, 3)), random.normal(size=41)
@@ -137,7 +137,7 @@ def test_a_coarse_gap_passes_only_with_its_floor(monkeypatch):
     def solved_to(accuracy):
         monkeypatch.setattr(candidates, "CLARABEL_ACCURACIES", (accuracy,))
         problem = cp.Problem(low(cp.trace(GRAM @ S)), [S >> 0, cp.trace(S) == 1])
-        return solve_as_written(problem, {}, Run(rescalings=1))[0]
+        return solve_as_written(problem, {}, Trace(Options(rescalings=1)))[0]
 
     certificate = solved_to(1e-7)
     assert 1e-9 < certificate.gap <= certificate.floor == 1e-7 and "curved" in certificate.note
@@ -290,9 +290,9 @@ def test_what_cannot_be_judged_is_refused_by_name(objective, constraint, message
 
 def test_only_osqp_runs_when_it_is_asked_for(monkeypatch):
     monkeypatch.setattr(candidates, "call_clarabel", None)
-    assert solve_as_written(cp.Problem(low(cp.norm1(X @ v - y))), {}, Run(solver="osqp"))[1] == "osqp"
+    assert solve_as_written(cp.Problem(low(cp.norm1(X @ v - y))), {}, Trace(Options(solver="osqp")))[1] == "osqp"
     with pytest.raises(ValueError, match="only a QP"):
-        solve_as_written(cp.Problem(low(cp.norm2(X @ v - y))), {}, Run(solver="osqp"))
+        solve_as_written(cp.Problem(low(cp.norm2(X @ v - y))), {}, Trace(Options(solver="osqp")))
 
 
 def test_osqp_is_not_credited_without_its_point(monkeypatch):

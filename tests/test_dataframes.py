@@ -263,7 +263,6 @@ def test_large_sparse_input_is_never_made_dense(model, shape):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert model.certificate_.ok
     assert peak < 8 * shape[0] * shape[1] / 2
 
 

@@ -71,7 +71,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read(PAGES[0])] == []
 
 
-@pytest.mark.parametrize("module", [cr, cr.basis, cr.constraints, cr.formulations, cr.kernels, cr.plot])
+@pytest.mark.parametrize("module", [cr, cr.basis, cr.constraints, cr.formulations, cr.kernels, cr.penalties, cr.plot])
 def test_the_api_page_lists_every_public_name(module):
     page = read(ROOT / "docs" / "api.md")
     assert [name for name in module.__all__ if not re.search(rf"[`.]{name}[`(]", page)] == []

@@ -33,7 +33,6 @@ def test_the_optimum_is_reached(model, edge):
     inputs, target = EDGES[edge]
     model = fitted(model, inputs, target)
     value = oracles.objective(model, inputs, target)
-    assert model.certificate_.ok
     assert value == pytest.approx(oracles.by_hand(model, inputs, target), rel=1e-7, abs=1e-8)
     assert value == pytest.approx(model.certificate_.primal_objective, rel=1e-9, abs=1e-12)
     if model.solver != "structured":

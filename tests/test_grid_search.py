@@ -25,8 +25,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, SplineTransformer, StandardScaler
 
 import convexreg as cr
-from convexreg.estimators.refitting import Refitting
-from convexreg.inspection import sweeps
+from convexreg.fitting import sweep as sweeps
+from convexreg.fitting.refitter import Refitter
+from convexreg.solvers.trace import Options, Trace
 from problems import kernel_svr
 
 
@@ -60,8 +61,8 @@ def compare(estimator, grid, X=X, y=y, fit=None, cv=3, **settings):
 @pytest.fixture
 def general_fits(monkeypatch):
     """The fits that went to the general solvers."""
-    fits, refit = [], Refitting._refit
-    monkeypatch.setattr(Refitting, "_refit", lambda *arguments: fits.append(refit(*arguments)) or fits[-1])
+    fits, refit = [], Refitter.fit
+    monkeypatch.setattr(Refitter, "fit", lambda *arguments: fits.append(refit(*arguments)) or fits[-1])
     return fits
 
 
@@ -117,7 +118,7 @@ def test_an_answer_that_fails_the_certificate_is_fitted_again(monkeypatch, gener
         return replace(point, beta=point.beta / 2), product / 2
 
     monkeypatch.setattr(sweeps, "first_point", halved)
-    monkeypatch.setattr(sweeps, "solve", lambda problem, run, *rest: solve(problem, replace(run, max_iter=3), *rest))
+    monkeypatch.setattr(sweeps, "solve", lambda problem, _, *rest: solve(problem, Trace(Options(max_iter=3)), *rest))
     X, y = sample(330)
     compare(cr.SVR(), {"C": [1, 10]}, X, y)
     assert len(general_fits) == 6
@@ -379,7 +380,7 @@ def test_a_subclass_keeps_its_own_predict():
 @pytest.mark.filterwarnings("ignore:One or more of the test scores are non-finite")
 def test_a_failing_candidate_is_reported_and_the_rest_are_kept():
     grid = {"C": [-1, 1], "gamma": [1, "wide"]}
-    with pytest.warns(FitFailedWarning, match=r"(?s)15 fits failed.*'C': -1.*C must be.*gamma must be"):
+    with pytest.warns(FitFailedWarning, match=r"(?s)15 fits failed.*gamma must be.*'C': -1.*C must be"):
         search = cr.GridSearch(cr.SVR(), grid).fit(X, y)
     assert search.best_params_ == {"C": 1, "gamma": 1}
     assert search.cv_results_["rank_test_score"].tolist() == [2, 2, 1, 2]

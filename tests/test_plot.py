@@ -299,7 +299,7 @@ def small_search():
         (lambda: cr.plot.predicted(cr.Ridge().fit(X, y), X), ValueError, "both X and y"),
         (lambda: cr.plot.residuals(cr.Ridge().fit(X, y), X, y[:5]), ValueError, "40 and 5 rows"),
         (lambda: cr.plot.multipliers(cr.Quantile([0.1, 0.9]).fit(X, y)), ValueError, "2 quantile levels"),
-        (lambda: cr.plot.multipliers(cr.ConvexRegressor()), TypeError, "a multiplier for each row"),
+        (lambda: cr.plot.multipliers(cr.ConvexRegressor().fit(X, y)), TypeError, "slope of the loss"),
         (lambda: cr.plot.terms(cr.SVR().fit(X, y)), ValueError, "needs coefficients"),
         (lambda: cr.plot.bowl(cr.SVR().fit(X, y)), TypeError, "got SVR"),
         (lambda: cr.plot.bowl(cr.Ridge(fit_intercept=False).fit(X, y)), ValueError, "two coefficients"),

@@ -126,7 +126,7 @@ def test_each_formula_is_the_derivative_of_the_prediction(model, order):
     for column, step in enumerate(1e-4 * np.eye(2)):
         before, here, after = (model.predict(points + k * step) for k in (-1, 0, 1))
         expected = (after - before) / 2e-4 if order == 1 else (after - 2 * here + before) / 1e-8
-        assert_allclose(model._result.predictor(Derivative(points, column, order)), expected, atol=1e-4)
+        assert_allclose(model.result_.function(Derivative(points, column, order)), expected, atol=1e-4)
 
 
 def test_points_on_sparse_rows():

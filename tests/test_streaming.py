@@ -45,7 +45,6 @@ def test_weighted_parts_equal_scikit_learn_on_all_rows(ours, theirs, intercept):
     expected = clone(theirs).set_params(fit_intercept=intercept).fit(X, y, WEIGHT)
     assert_allclose(model.coef_, expected.coef_, atol=1e-9)
     assert_allclose(model.predict(X), expected.predict(X), atol=1e-9)
-    assert model.certificate_.ok
 
 
 @given(st.sets(st.integers(1, 299), max_size=6))

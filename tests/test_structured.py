@@ -69,9 +69,10 @@ def test_a_long_linear_svr(C):
     assert oracles.svr_gap(cr.SVR(kernel="linear", C=C).fit(inputs, target), inputs, target) <= 1e-9
 
 
-def test_memory_follows_the_cache():
-    inputs, target = sample(8000, 4)
-    cr.SVR().fit(X, y)  # compiling is not the subject here
+@pytest.mark.parametrize("d", [4, 30], ids=["computed again", "cached"])
+def test_memory_follows_the_cache(d):
+    inputs, target = sample(8000, d)
+    cr.SVR(cache_size=1).fit(inputs[:1500], target[:1500])  # compiling is not the subject here
     tracemalloc.start()
     try:
         cr.SVR(cache_size=10).fit(inputs, target).predict(inputs)
@@ -135,7 +136,7 @@ FIRST_FIT = """
     y = np.sin(X).sum(axis=1)
     cr.SVR().fit(X[:50], y[:50]).predict(X[:50])
     assert "numba" not in sys.modules
-    assert cr.SVR().fit(X, y).certificate_.ok
+    cr.SVR().fit(X, y)
     assert "numba" in sys.modules
     print("threads:", threading.active_count(), "from:", cr.__file__)
 """

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import convexreg as cr
+from convexreg.certificates.fenchel import certify
 from convexreg.fitting import by_factor
 from convexreg.solvers import driver, osqp_start
 
@@ -94,7 +95,9 @@ def test_the_polish_starts_at_osqps_answer(name, kernel, weight, monkeypatch):
     """Given OSQP's best, the start alone is all but optimal. So no part of the answer is lost on the way back."""
     gaps, polish = [], driver.polish
     monkeypatch.setattr(osqp_start, "ATTEMPTS", ((1e-11, 100_000),))
-    monkeypatch.setattr(driver, "polish", lambda p, s, *a: gaps.append(driver.certify(p, s, 1).gap) or polish(p, s, *a))
+    monkeypatch.setattr(
+        driver, "polish", lambda w, s, *a: gaps.append(certify(w.problem, s, 1).gap) or polish(w, s, *a)
+    )
     settings = {"alpha": 0.5} if name in ("huber", "quantile") else {}
     settings |= {} if name == "huber" else kernel
     cr.solve(getattr(cr.formulations, name)(X + 3, y + 1000, sample_weight=weight, **settings), solver="osqp")
@@ -111,9 +114,9 @@ def test_the_polish_starts_at_osqps_answer(name, kernel, weight, monkeypatch):
 def test_an_estimators_polish_starts_at_osqps_answer(model, monkeypatch):
     starts, polish, refine = [], driver.polish, by_factor.refine
 
-    def polishing(problem, start, *rest, **more):
-        end = polish(problem, start, *rest, **more)
-        starts.append(np.abs(problem.residual(start) - problem.residual(end)).max())
+    def polishing(work, start, *rest, **more):
+        end = polish(work, start, *rest, **more)
+        starts.append(np.abs(work.problem.residual(start) - work.problem.residual(end)).max())
         return end
 
     def refining(sums, inverse, ridge, w, tol):

@@ -61,6 +61,11 @@ class Certificate(Report):
         return bool(self.floor <= SAFETY * max(self.tol, COARSEST_FLOOR))
 
     @property
+    def as_exact(self) -> bool:
+        """Whether the gap is relative to the objective of no fit, because the fit's own is lost in rounding."""
+        return self.scale > max(abs(self.primal_objective), TINY)
+
+    @property
     def infeasibility(self) -> float:
         """The larger of the two residuals."""
         return float(np.maximum(self.primal_residual, self.dual_residual))  # unlike max, it keeps a NaN

@@ -6,11 +6,13 @@ With feasible multipliers β, the gap is a sum of terms that are each nonnegativ
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from math import isfinite
 
 import numpy as np
 
 from ..arrays import EPS, TINY, Array
+from ..linalg.products import times
 from ..losses import best_multiplier, conjugate
 from ..problem import Point, Problem
 from ..targets import scale
@@ -20,21 +22,43 @@ from .dual_point import DualPoint, dual_points
 OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
 
 
+@dataclass(frozen=True)
+class Solution:
+    """A point with its certificate, its residuals and βᵀKβ. ``start`` names where it came from, if anywhere."""
+
+    point: Point
+    certificate: Certificate
+    residual: Array
+    kernel_norm: float
+    start: str = ""
+
+
 def certify(problem: Problem, point: Point, tol: float) -> Certificate:
     """Bound the distance of a point's objective from the optimum."""
-    return _certify(problem, point, *problem.from_data(point), tol)
+    return judge(problem, point, tol).certificate
 
 
-def certify_each(pairs: Sequence[tuple[Problem, Point]], tol: float) -> Iterator[tuple[Certificate, Array]]:
-    """The certificate and the residuals of each point, for problems that share a kernel, in one pass over it."""
+def judge(problem: Problem, point: Point, tol: float, start: str = "") -> Solution:
+    """The point with its certificate."""
+    return _judged(problem, point, None if problem.gram is None else problem.gram.times(point.beta), tol, start)
+
+
+def judge_each(pairs: Sequence[tuple[Problem, Point]], tol: float, start: str) -> Iterator[Solution]:
+    """The same for problems that share a kernel, in one pass over it."""
     gram = pairs[0][0].gram
     assert gram is not None and all(problem.gram is gram for problem, _ in pairs)
     for (problem, point), product in zip(pairs, gram.times_each(np.array([p.beta for _, p in pairs])), strict=True):
-        residual = problem.y - problem.A.dot(point.theta) - product
-        yield _certify(problem, point, residual, product, tol), residual
+        yield _judged(problem, point, product, tol, start)
 
 
-def _certify(problem: Problem, point: Point, residual: Array, kernel_part: Array | float, tol: float) -> Certificate:
+def _judged(problem: Problem, point: Point, product: Array | None, tol: float, start: str) -> Solution:
+    residual, kernel_norm = problem.y - times(problem.A, point.theta), 0.0
+    if product is not None:
+        residual, kernel_norm = residual - product, float(point.beta.dot(product))
+    return Solution(point, _certify(problem, point, residual, kernel_norm, tol), residual, kernel_norm, start)
+
+
+def _certify(problem: Problem, point: Point, residual: Array, kernel_norm: float, tol: float) -> Certificate:
     beta, theta = point.beta, point.theta
     lo, hi, epsilon, q = problem.lo, problem.hi, problem.epsilon, problem.q
 
@@ -47,7 +71,7 @@ def _certify(problem: Problem, point: Point, residual: Array, kernel_part: Array
         slope[rows] = 0.0
     of_slope = conjugate(slope, epsilon, q)
     loss = slope * residual - of_slope
-    penalty = 0.5 * (problem.ridge.dot(theta**2) + (beta.dot(kernel_part) if problem.gram else 0.0))
+    penalty = 0.5 * (problem.ridge.dot(theta**2) + kernel_norm)
     regular = penalty + problem.cost.dot(theta)
     primal, rounding = float(regular + loss.sum()), problem.rounding(point)
     if not isfinite(primal + rounding):
@@ -59,7 +83,7 @@ def _certify(problem: Problem, point: Point, residual: Array, kernel_part: Array
     inside, outside = point, 0.0
     if np.count_nonzero((clipped := np.minimum(np.maximum(beta, lo), hi)) != beta):
         inside, outside = Point(clipped, theta), np.abs(beta - clipped).max() / problem.multiplier_scale(beta)
-    imbalance, edges = problem.imbalance(inside), problem.edges_at(inside)
+    imbalance, edges = problem.imbalance(inside), problem.edges(inside.beta)
     floor = _floor(problem, point, residual, slope, rounding, tol * size) + SAFETY * EPS * size
 
     def excess(dual: DualPoint) -> float:

@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from ..fitting.result import Training
-from ..losses import Objective, ridge_objective
+from ..model import Model, general
 from .regressor import Regressor
 
 
 class ConvexRegressor(Regressor):
     """Minimise loss(y − w·φ(x) − b) + penalty(w), for any convex CVXPY expressions.
 
-    A QP goes to OSQP and anything else to Clarabel, as ``solver_`` says. The certificate holds your own loss and
-    penalty against a lower bound from the dual of the compiled problem.
+    Objects of ``cr.losses`` and ``cr.penalties`` take the structured route. With a function of your own, a QP goes
+    to OSQP and anything else to Clarabel, as ``solver_`` says, and the certificate holds your loss and penalty
+    against a lower bound from the dual of the compiled problem.
 
     Parameters
     ----------
-    loss : function of the residuals, optional
+    loss : object of ``cr.losses`` or function of the residuals, optional
         By default ``cvxpy.square``. If it returns a value for each row, those are summed with the sample weights.
-    penalty : function of the coefficients, optional
+    penalty : object of ``cr.penalties``, function of the coefficients, or list of them, optional
     constraints, basis, fit_intercept, tol, max_iter
         As in :class:`LeastSquares`.
 
@@ -43,16 +43,5 @@ class ConvexRegressor(Regressor):
         self.loss, self.penalty, self.constraints = loss, penalty, constraints
         self.basis, self.fit_intercept, self.tol, self.max_iter = basis, fit_intercept, tol, max_iter
 
-    def _penalises_coefficients(self) -> bool:
-        return False  # the penalty is written on the user's coefficients, whichever basis the solver works in
-
-    def _custom(self) -> Any:
-        from ..fitting.through_cvxpy import Custom  # imports CVXPY
-
-        return Custom(self.loss, self.penalty)
-
-    def _objective(self, training: Training) -> Objective:
-        return ridge_objective(0.0)  # only lays out the residuals
-
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "convex_regression", {"loss": self.loss, "penalty": self.penalty, "fit_intercept": self.fit_intercept}
+    def to_model(self) -> Model:
+        return general(self.loss, self.penalty, self.fit_intercept).on(self.basis, None, self.constraints)

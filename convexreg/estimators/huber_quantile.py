@@ -1,35 +1,17 @@
 """Huber and quantile regression."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
-from .. import targets
-from ..arrays import Array
-from ..data import Data, common_labels
-from ..design import Design, basis_design
-from ..fitting.fit import fit
-from ..fitting.fitted import Fitted
-from ..fitting.result import Fit, Training
-from ..kernels import Linear, is_built_in
-from ..losses import Objective, huber_objective, quantile_objective
+from .. import model
+from ..arrays import Array, Numbers
+from ..data import common_labels
+from ..fitting.result import Fit
+from ..kernels import KernelChoice
 from ..parameters import POSITIVE, require
-from ..solvers.trace import Run
 from .regressor import Regressor
-
-EFFICIENT = 1.345  # standard deviations: the threshold with 95% of least squares' efficiency on normal errors
-NORMAL_MAD = 0.6744897501960817  # the median of |z| for a standard normal z
-
-
-def _weighted_median(values: Array, weight: Array) -> float:
-    """The median of the values, each repeated by its weight."""
-    if weight.min() == weight.max():
-        return float(np.median(values))
-    order = np.argsort(values)
-    below = np.cumsum(weight[order]) / weight.sum()
-    return float(values[order[np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])]].mean())
 
 
 class Huber(Regressor):
@@ -74,39 +56,11 @@ class Huber(Regressor):
         self.basis, self.fit_intercept, self.constraints = basis, fit_intercept, constraints
         self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
 
-    def _penalises_coefficients(self) -> bool:
-        return self.alpha > 0
+    def to_model(self) -> model.Model:
+        return model.huber(self.delta, self.alpha, self.fit_intercept).on(self.basis, None, self.constraints)
 
-    def _solve(self, training: Training, warm: Fit | None = None, run: Run | None = None) -> Fit:
-        if self.delta is not None:
-            return super()._solve(training, warm, run)
-        median = fit(training, quantile_objective(0.5, 0.0), Run("structured", tol=1e-3))
-        assert median.residual is not None
-        y, weight = training.data.y, training.data.weight
-        middle = _weighted_median(y, weight)
-        deviation = np.abs(y - middle)
-        near = (deviation > 0) & (deviation <= targets.FAR_TARGET * (size := targets.scale(y - middle, middle) or 1.0))
-        least = 1e-6 * (weight[near] @ deviation[near] / weight.sum() or size)
-        on_fit = np.abs(np.asarray(median.beta)) < weight / 2  # what is left of their residuals is rounding
-        on_fit |= np.abs(median.residual) <= median.certificate.floor * median.certificate.scale / weight.sum()
-        scale = _weighted_median(np.where(on_fit, 0.0, np.abs(median.residual)), weight)
-        delta = EFFICIENT * scale / NORMAL_MAD if scale > 1e-6 * least else least  # most rows may fit exactly
-        start = warm or (median if training.n_rows > 200 else None)
-        return self._minimise(training, huber_objective(delta, self.alpha), run, start)
-
-    def _objective(self, training: Training) -> Objective:
-        assert self.delta is not None
-        return huber_objective(self.delta, self.alpha)
-
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "huber", {"delta": objective.loss.hi, "alpha": self.alpha, "fit_intercept": self.fit_intercept}
-
-    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
-        beyond = np.maximum(np.abs(self._rows.residual) - result.objective.loss.hi, 0.0)
-        return {"delta": float(self._rows.data.weight @ beyond), "alpha": squared_norm / 2}
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        return super()._attributes(fitted) | {"delta_": fitted.fit.objective.loss.hi}
+    def results(self, result: Fit) -> dict[str, object]:
+        return super().results(result) | {"delta_": result.model.loss.hi}
 
 
 class Quantile(Regressor):
@@ -157,58 +111,39 @@ class Quantile(Regressor):
 
     def predict(self, X: Any) -> Array:
         """The fitted quantile at the rows of X, or a column for each level of a list."""
-        return self._as_given(super().predict(X))
+        return np.asarray(_as_given(super().predict(X), self.result_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for one level. For a list, the mean over the levels of ``sklearn.metrics.d2_pinball_score``."""
-        if np.ndim(levels := self._fitted_parameters["quantile"]) == 0:
+        if np.ndim(levels := _levels(self._result)) == 0:
             return float(super().score(X, y, sample_weight))
         common_labels({"X": X, "y": y, "sample_weight": sample_weight})
         pairs = zip(levels, self.predict(X).T, strict=True)
         return float(np.mean([d2_pinball_score(y, p, sample_weight=sample_weight, alpha=level) for level, p in pairs]))
 
-    def _as_given(self, values: Any, levels: Any = None) -> Array:
-        """Values with a last axis over the levels from the lowest up, in the order of the user's list."""
-        levels = self._fitted_with["quantile"] if levels is None else levels
-        if np.ndim(levels) == 0:
-            return values
-        return np.asarray(values)[..., None] if len(levels) == 1 else values[..., np.argsort(np.argsort(levels))]
+    def to_model(self) -> model.Model:
+        kernel = KernelChoice(self.kernel, self.gamma, self.degree, self.coef0)
+        alpha = float(not kernel.is_linear) if self.alpha is None else self.alpha
+        if not kernel.is_linear:
+            if self.basis is not None:
+                raise ValueError("Give Quantile either a basis or a nonlinear kernel, not both.")
+            require("With a kernel, alpha", alpha, POSITIVE)
+        by_kernel = kernel if alpha and self.basis is None else None
+        return model.quantile(self.quantile, alpha, self.fit_intercept).on(self.basis, by_kernel, self.constraints)
 
-    @property
-    def _is_linear(self) -> bool:
-        if isinstance(self.kernel, Linear):
-            return is_built_in(self.kernel)
-        return isinstance(self.kernel, str) and self.kernel == "linear"
+    def results(self, result: Fit) -> dict[str, object]:
+        named = super().results(result) | {"intercept_": _as_given(result.intercept, result)}
+        return named if result.coef is None else named | {"coef_": np.transpose(_as_given(result.coef, result)).copy()}
 
-    @property
-    def _alpha(self) -> float:
-        return float(not self._is_linear) if self.alpha is None else self.alpha
 
-    def _penalises_coefficients(self) -> bool:
-        return self._alpha > 0
+def _levels(result: Fit) -> Any:
+    """``quantile`` as the user gave it for this fit."""
+    assert result.stated.textbook is not None
+    return result.stated.textbook.parameters["quantile"]
 
-    def _design(self, data: Data, kept: Array | None) -> Design:
-        if self._is_linear and (self.basis is not None or not self._alpha):
-            return basis_design(data, self.basis, centred=self.fit_intercept and not self._alpha)
-        if self.basis is not None:
-            raise ValueError("Give Quantile either a basis or a nonlinear kernel, not both.")
-        return super()._design(data, kept)
 
-    def _objective(self, training: Training) -> Objective:
-        if not self._is_linear:
-            require("With a kernel, alpha", self._alpha, POSITIVE)
-        return quantile_objective(self.quantile, self._alpha)
-
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "quantile", {"quantile": self.quantile, "alpha": self._alpha, "fit_intercept": self.fit_intercept}
-
-    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
-        tilts = np.atleast_1d(self._rows.data.weight @ self._rows.residual)
-        names = ["quantile"] if len(tilts) == 1 else [f"quantile {loss.hi:g}" for loss in result.objective.losses]
-        return dict(zip(names, tilts, strict=True)) | {"alpha": squared_norm / 2}
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        result = fitted.fit
-        coef = None if result.coef is None else self._as_given(result.coef, self.quantile)
-        ordered = replace(result, coef=coef, intercept=self._as_given(result.intercept, self.quantile))
-        return super()._attributes(replace(fitted, fit=ordered))
+def _as_given(values: Numbers, result: Fit) -> Numbers:
+    """Values with a last axis over the levels from the lowest up, in the order of the user's list."""
+    if np.ndim(levels := _levels(result)) == 0:
+        return values
+    return np.asarray(values)[..., None if len(levels) == 1 else np.argsort(np.argsort(levels))]

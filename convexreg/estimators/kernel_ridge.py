@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..fitting.fitted import Fitted
-from ..fitting.result import Fit, Training
-from ..losses import Objective, ridge_objective
+from ..fitting.result import Fit
+from ..kernels import KernelChoice
+from ..model import Model, Textbook, ridge
 from ..parameters import POSITIVE, require
 from .regressor import Regressor
 
@@ -52,15 +52,12 @@ class KernelRidge(Regressor):
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
         self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
 
-    def _objective(self, training: Training) -> Objective:
+    def to_model(self) -> Model:
         require("alpha", self.alpha, POSITIVE)
-        return ridge_objective(self.alpha)
+        kernel = KernelChoice(self.kernel, "auto" if self.gamma is None else self.gamma, self.degree, self.coef0)
+        return ridge(self.alpha, False, Textbook("kernel_ridge", {"alpha": self.alpha})).on(
+            None, kernel, self.constraints
+        )
 
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "kernel_ridge", {"alpha": self.alpha}
-
-    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
-        return {"alpha": squared_norm}
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        return super()._attributes(fitted) | {"dual_coef_": fitted.beta.copy()}
+    def results(self, result: Fit) -> dict[str, object]:
+        return super().results(result) | {"dual_coef_": result.beta.copy()}

@@ -6,13 +6,18 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, dense
 from ..data import Data, training_data
-from ..design import FeatureDesign
-from ..domain import Domain
-from ..features import BasisFeatures, Features
-from ..fitting.result import SufficientStatistics, Training
+from ..design import FeatureDesign, StreamedDesign, SufficientStatistics
+from ..features import BasisFeatures, Features, LinearFunction
+from ..fitting.binding import bind, centres_basis
+from ..fitting.fit import fit
+from ..fitting.task import Task
+from ..inspection.remarks import warn_if_unusual
+from ..limits import require_memory
+from ..solvers.trace import Trace
 from ..threads import own_threads
 from . import dask_input
 from .regressor import Regressor
@@ -23,21 +28,15 @@ NO_WEIGHT = "Every sample_weight is zero. At least one weight must be positive."
 
 def _statistics_of(data: Data, features: Features, intercept: bool) -> SufficientStatistics | None:
     """All that a squared loss needs of these rows, or None if none has weight."""
-    active = data if data.kept is None else data.take(data.kept)
-    if not len(active.y):
+    if not data.weight.any():
         return None
     with own_threads:
-        training = Training(active, FeatureDesign(features, features(active.X)), intercept)
-        return SufficientStatistics(training.squares.factor, Domain.of(active))
+        design = FeatureDesign(active := data.counted, intercept, features, features(active.X))
+        return SufficientStatistics(design.squares.factor, design.domain)
 
 
 def _merge(first: SufficientStatistics | None, second: SufficientStatistics | None) -> SufficientStatistics | None:
     return first.merged(second) if first and second else first or second
-
-
-def _names_of(data: Data) -> Data:
-    """The names of the columns and the target, without any row."""
-    return replace(data.take(np.zeros(0, int)), X=np.zeros((0, data.X.shape[1])), labels=None)
 
 
 def _require_fixed(features: Features) -> None:
@@ -51,8 +50,10 @@ def _require_fixed(features: Features) -> None:
             )
 
 
-class Streaming(Regressor):
+class LinearSquares(Regressor):
     """A model whose rows reduce to a d × d factor. Factors merge, so the rows can come in many parts."""
+
+    _statistics: SufficientStatistics
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if not dask_input.is_dask(X, y, sample_weight):
@@ -63,7 +64,6 @@ class Streaming(Regressor):
             parts, twin = dask_input.Parts.of(X, y, sample_weight), copy(self)
             names, features = parts.first(twin._names_and_features)
             statistics = parts.merged(partial(twin._statistics_of_part, features), _merge)
-            self._note_columns(dask_input.template(X), names)
             self._fit_statistics(names, features, statistics)
         return self
 
@@ -91,10 +91,9 @@ class Streaming(Regressor):
             if started:
                 features, statistics = self._so_far()
             else:
-                self._note_columns(X, data)
                 features, statistics = self._fixed_features(data), None
             statistics = _merge(statistics, _statistics_of(data, features, self.fit_intercept))
-            self._fit_statistics(_names_of(data), features, statistics)
+            self._fit_statistics((self.result_.data if started else data).names_only(), features, statistics)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -116,6 +115,24 @@ class Streaming(Regressor):
         total = np.sum(statistics.factor.R[1:, 2] ** 2)
         return float(1 - unexplained / total) if total else float(not unexplained)
 
+    def design_matrix(self, X: Any = None) -> pd.DataFrame:
+        """The model's terms, with a column of ones for the intercept, at the training rows or at X."""
+        features, intercept = self._features, self.result_.model.intercept
+        rows = self.result_.with_rows().data.X if X is None else self._new_rows(X)
+        index = self.result_.data.index if X is None else getattr(X, "index", None)
+        require_memory(16 * rows.shape[0] * len(self.term_names_), "The design matrix", "Pass some of the rows as X.")
+        values = features.basis.values(rows) if isinstance(features, BasisFeatures) else dense(rows)
+        table = pd.DataFrame(values, index if isinstance(index, pd.Index) else None, self.term_names_, copy=True)
+        if intercept:
+            table.insert(0, "intercept", 1.0, allow_duplicates=True)
+        return table
+
+    @property
+    def _features(self) -> Features:
+        function = self._result.function
+        assert isinstance(function, LinearFunction)
+        return function.features
+
     def _without_rows(self) -> Self:
         """A copy that is small enough to send to every worker."""
         return copy(self).remove_data()
@@ -125,13 +142,13 @@ class Streaming(Regressor):
 
     def _names_and_features(self, X: Any, y: Any, weight: Any) -> tuple[Data, Features]:
         data = self._part(X, y, weight)
-        return _names_of(data), self._fixed_features(data)
+        return data.names_only(), self._fixed_features(data)
 
     def _statistics_of_part(self, features: Features, X: Any, y: Any, weight: Any) -> SufficientStatistics | None:
         return _statistics_of(self._part(X, y, weight), features, self.fit_intercept)
 
     def _statistics_of_errors(self, X: Any, y: Any, weight: Any) -> SufficientStatistics | None:
-        """The digest of y beside one column, the residual."""
+        """The statistics of y beside one column, the residual."""
         data = self._part(X, y, weight)
         return _statistics_of(replace(data, X=(data.y - self.predict(X))[:, None]), Features(), True)
 
@@ -140,29 +157,32 @@ class Streaming(Regressor):
         if self.basis is None:
             return Features()
         rows = data if data.weight.any() else replace(data, weight=np.ones(len(data.y)))
-        features = self._training(rows).design.explicit().features
+        features = bind(self.to_model(), rows, self.to_options()).explicit().features
         _require_fixed(features)
         return features
 
     def _so_far(self) -> tuple[Features, SufficientStatistics | None]:
-        """The features and the digest of the rows that the model has seen."""
-        features, before = self._result.features or Features(), self._fitted_with
+        """The features and the statistics of the rows that the model has seen."""
+        features, before = self._features, self.result_.stated
         _require_fixed(features)
-        same_basis = before["basis"] is self.basis or repr(before["basis"]) == repr(self.basis)
-        newly_penalised = getattr(features, "centred", False) and self._penalises_coefficients()
-        if before["fit_intercept"] != self.fit_intercept or not same_basis or newly_penalised:
+        same_basis = before.term.basis is self.basis or repr(before.term.basis) == repr(self.basis)
+        newly_penalised = (
+            isinstance(features, BasisFeatures) and features.centred and not centres_basis(self.to_model())
+        )
+        if before.intercept != self.fit_intercept or not same_basis or newly_penalised:
             raise ValueError(
                 "basis, fit_intercept or a penalty of zero has changed since the last part, so the parts "
                 "cannot be merged. Start again with a new model."
             )
         if "_statistics" in vars(self):
             return features, self._statistics
-        return features, _statistics_of(self._fitted.data, features, self.fit_intercept)
+        return features, _statistics_of(self.result_.with_rows().data, features, self.fit_intercept)
 
     def _fit_statistics(self, names: Data, features: Features, statistics: SufficientStatistics | None) -> None:
         if statistics is None:
             raise ValueError(NO_WEIGHT)
-        result = self._solve(Training(names, FeatureDesign(features, names.X), self.fit_intercept, statistics))
-        self.__dict__.pop("_rows", None)
-        self._adopt(names, replace(result, certificate=replace(result.certificate, note=NOTE)), with_rows=False)
+        design = StreamedDesign(names, self.fit_intercept, features, names.X, statistics=statistics)
+        result = fit(Task(self.to_model(), design, Trace(self.to_options())))
+        warn_if_unusual(result)
+        self.adopt(replace(result, certificate=replace(result.certificate, note=NOTE)))
         self._statistics = statistics

@@ -5,30 +5,28 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import WideTubeWarning, warn
-from ..fitting.fitted import Fitted
-from ..fitting.result import Fit, Training
-from ..losses import Objective, nu_svr_objective, svr_objective
+from ..fitting.result import Fit
+from ..kernels import KernelChoice
+from ..model import Model, nu_svr, svr
 from .regressor import Regressor
 
 
 class _SupportVectors(Regressor):
     """The results of both SVRs, under scikit-learn's names and in its shapes."""
 
-    C: float
     _row_attributes = ("alpha_", "alpha_star_", "xi_plus_", "xi_minus_", "support_", "support_vectors_", "dual_coef_")
 
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        result, data = fitted.fit, fitted.data
-        attributes: dict[str, Any] = {"intercept_": np.array([result.intercept]), "shape_fit_": data.X.shape}
-        attributes["xi_plus_"], attributes["xi_minus_"] = (slack.copy() for slack in fitted.slacks)
+    def results(self, result: Fit) -> dict[str, object]:
+        data, kernel = result.data, result.model.term.kernel
+        attributes: dict[str, object] = {"intercept_": np.array([result.intercept]), "shape_fit_": data.X.shape}
+        attributes["xi_plus_"], attributes["xi_minus_"] = (slack.copy() for slack in result.slacks)
         attributes["fit_status_"] = int(not result.certificate.ok)
         if result.coef is not None:
             attributes["coef_"] = result.coef[None].copy()
-        beta = fitted.beta
+        beta = result.beta
         support = beta.nonzero()[0]
         alpha: Array = np.maximum(beta, 0.0)
-        rows = np.empty((0, 0)) if self._is_precomputed else data.X[support]
+        rows = np.empty((0, 0)) if kernel and kernel.is_precomputed else data.X[support]
         return attributes | {
             "alpha_": alpha,
             "alpha_star_": alpha - beta,
@@ -95,26 +93,9 @@ class SVR(_SupportVectors):
         self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
         self.shrinking, self.cache_size = shrinking, cache_size
 
-    def _objective(self, training: Training) -> Objective:
-        return svr_objective(self.C, self.epsilon)
-
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "svr_primal", {"C": self.C, "epsilon": self.epsilon}
-
-    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
-        return {"C": total_loss, "epsilon": -np.abs(self._rows.beta).sum()}
-
-    def _warn(self, training: Training, result: Fit) -> None:
-        if (
-            result.beta is not None
-            and not result.beta.any()
-            and 0 < (extent := np.ptp(training.data.y)) <= 2 * self.epsilon
-        ):
-            warn(
-                f"epsilon={self.epsilon:g} covers all of y, whose range is {extent:.3g}, so the model is a constant. "
-                "Lower epsilon, or rescale y.",
-                WideTubeWarning,
-            )
+    def to_model(self) -> Model:
+        kernel = KernelChoice(self.kernel, self.gamma, self.degree, self.coef0)
+        return svr(self.C, self.epsilon).on(None, kernel, self.constraints)
 
 
 class NuSVR(_SupportVectors):
@@ -161,15 +142,9 @@ class NuSVR(_SupportVectors):
         self.shrinking, self.cache_size = shrinking, cache_size
         self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
 
-    def _objective(self, training: Training) -> Objective:
-        return nu_svr_objective(self.C, self.nu)
+    def to_model(self) -> Model:
+        kernel = KernelChoice(self.kernel, self.gamma, self.degree, self.coef0)
+        return nu_svr(self.C, self.nu).on(None, kernel, self.constraints)
 
-    def _formulation(self, objective: Objective) -> tuple[str, dict[str, Any]]:
-        return "nu_svr_primal", {"C": self.C, "nu": self.nu}
-
-    def _derivatives(self, result: Fit, total_loss: float, squared_norm: float) -> dict[str, float]:
-        tube = self._rows.data.weight.sum() * result.epsilon
-        return {"C": total_loss + self.nu * tube, "nu": self.C * tube}
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        return super()._attributes(fitted) | {"epsilon_": fitted.fit.epsilon}
+    def results(self, result: Fit) -> dict[str, object]:
+        return super().results(result) | {"epsilon_": result.epsilon}

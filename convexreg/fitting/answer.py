@@ -5,22 +5,19 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.reductions.solution import Solution
 
+from .. import thresholds
 from ..certificates.certificate import Certificate
 from ..data import Data
 from ..design import FeatureDesign
 from ..features import Features
 from ..formulations.formulation import Formulation, Source, load, variables_by_name
 from ..parameters import check_parameters
-from ..solvers.as_written import solve_as_written
-from ..solvers.trace import Run
+from ..solvers.as_written import solve_as_written, unload
+from ..solvers.trace import Options, Trace
 from .fit import fit
-from .fitted import Fitted
 from .named import named_values
-from .result import Training
-
-TEXTBOOK_ROWS = 1000  # up to here OSQP takes about a second, on a dense kernel too
+from .task import Task
 
 
 @dataclass(frozen=True)
@@ -73,37 +70,34 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: s
     problem = formulation if isinstance(formulation, cp.Problem) else formulation.problem
     names = {c.id: name for name, c in formulation.constraints.items()} if problem is not formulation else {}
     constraints = {names.get(c.id, f"constraint {k + 1}"): c for k, c in enumerate(problem.constraints)}
-    variables, run = variables_by_name(problem), Run(solver, tol)
+    variables, trace = variables_by_name(problem), Trace(Options(solver, tol))
     if isinstance(formulation, Formulation) and formulation.source is not None:
-        certificate, solver = _from_source(formulation, formulation.source, run)
+        certificate, solver = _from_source(formulation, formulation.source, trace)
     elif solver == "structured":
         raise ValueError(
             "solver='structured' takes only a formulation as the library made it, with numbers for its parameters. "
             "Use solver='auto', or give the constraints to an estimator."
         )
     else:
-        certificate, solver = solve_as_written(problem, constraints, run)
+        certificate, solver = solve_as_written(problem, constraints, trace)
     values = {name: variable.value for name, variable in variables.items()}
     return Answer(float(problem.value), solver, certificate, values, {n: c.dual_value for n, c in constraints.items()})
 
 
-def _from_source(formulation: Formulation, source: Source, run: Run) -> tuple[Certificate, str]:
+def _from_source(formulation: Formulation, source: Source, trace: Trace) -> tuple[Certificate, str]:
     """A library formulation, whose answer is polished and certified on the arrays that it was made from."""
-    data, design = source.data, source.design
+    design, data, options = source.design, source.design.data, trace.options
     if data.kept is not None:
         design = (design if getattr(design, "repair", None) is None else design.explicit()).take(data.kept)
-    training = Training(data if data.kept is None else data.take(data.kept), design, source.intercept)
-    by_osqp = run.solver == "osqp" or run.solver == "auto" and len(data.y) <= TEXTBOOK_ROWS
+    by_osqp = options.solver == "osqp" or options.solver == "auto" and len(data.y) <= thresholds.TEXTBOOK_ROWS
     try:
-        result = fit(training, source.objective, run, textbook=formulation if by_osqp else None)
+        result = replace(fit(Task(source.model, design, trace, None, formulation if by_osqp else None)), data=data)
     except BaseException:
-        formulation.problem.unpack(
-            Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {})
-        )  # no unchecked values
+        unload(formulation.problem)
         raise
     if isinstance(source.design, FeatureDesign):  # the features are the formulation's X
-        data = Data(source.design.matrix, data.y, data.weight)
-        result = replace(result, predictor=Features().predictor(np.asarray(result.w), result.b))
-    values = named_values(Fitted(data, result, source.intercept), result.w)
+        function = Features().function(np.asarray(result.w), result.function.b)
+        result = replace(result, function=function, data=Data(source.design.matrix, data.y, data.weight))
+    values = named_values(result, result.w)
     load(formulation, values, values, certified=True)
     return result.certificate, result.solver

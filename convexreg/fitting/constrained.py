@@ -11,33 +11,34 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
+from ..certificates.fenchel import Solution
 from ..constraints.constraint_set import ConstraintSet, Named
 from ..constraints.variables import Variables
-from ..design import FeatureDesign
-from ..features import Derivative, Features, KernelFeatures
+from ..design import Design, FeatureDesign
+from ..features import Derivative, Features, KernelFeatures, term_names
 from ..problem import Point, Problem
 from ..solvers.as_written import COMPARISON
 from ..solvers.conditioning import require_coefficients
 from ..solvers.conflict import refuse_conflict
-from ..solvers.driver import Solution, Start, solve
+from ..solvers.driver import OsqpPoints, solve
 from ..solvers.feasibility import on_constraints
-from ..solvers.trace import Run
+from ..solvers.trace import Trace
 from .affine import affine_map
 from .layout import Layout
 from .prices import price
-from .result import Price, Training, term_names
-from .through_cvxpy import Custom, through_cvxpy
+from .result import Price
+from .through_cvxpy import through_cvxpy
 
 FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over this
 ON_BOUND = 1e-10  # of the targets' spread: a constraint's row this near its bound is on it
 
 
-def model_variables(training: Training, features: Features, w: Any, b: Any, predict: Callable[[Any], Any]) -> Variables:
+def model_variables(design: Design, features: Features, w: Any, b: Any, predict: Callable[[Matrix], Any]) -> Variables:
     """What a constraint sees of x ↦ φ(x)·w + b."""
     if (expansion := features.expansion()) is not None:
         w, b = expansion[1:] @ w, b + expansion[0] @ w
-    terms = training.data.columns if features.is_linear else term_names(features, training.data)
-    return Variables(w if features.has_coefficients else None, b, predict, training.domain, terms)
+    terms = design.data.columns if features.is_linear else term_names(features, design.data)
+    return Variables(w if features.has_coefficients else None, b, predict, design.domain, terms)
 
 
 def _constants(item: Named) -> Array:
@@ -48,20 +49,15 @@ def _constants(item: Named) -> Array:
 
 
 class Constrained:
-    """Solves a problem under the rules of each of its curves, as often as their cuts grow."""
+    """Solves a problem under the constraints of each of its curves, as often as their cuts grow."""
 
-    def __init__(
-        self, training: Training, layout: Layout, size: int, rules: tuple[ConstraintSet, ...], custom: Custom | None
-    ) -> None:
-        self.training = training
+    def __init__(self, layout: Layout, size: int, constraints: tuple[ConstraintSet, ...]) -> None:
         self.layout = layout
-        self.custom = custom
         self.theta = cp.Variable(size, name="theta")
         self.variables = [self._variables(curve) for curve in range(layout.n_curves)]
-        self.rules = list(zip(rules, self.variables, strict=False))
-        self.stated = [named for rule, v in self.rules for named in rule.stated(v)]
+        self.curves = list(zip(constraints, self.variables, strict=False))
+        self.stated = [named for curve, v in self.curves for named in curve.stated(v)]
         self.coefficients: dict[str, tuple[Array, Array]] = {}
-        self.prices: tuple[Price, ...] = ()
 
     def _variables(self, curve: int) -> Variables:
         layout, theta = self.layout, self.theta
@@ -78,22 +74,20 @@ class Constrained:
                 rows = np.array([seen.setdefault(x.tobytes(), row) for x, row in zip(points, rows, strict=True)])
             return rows @ theta + layout.offset
 
-        return model_variables(self.training, layout.design.features, *layout.parts(theta, curve), predict)
+        return model_variables(layout.design, layout.design.features, *layout.parts(theta, curve), predict)
 
     def solve(
-        self, problem: Problem, run: Run, osqp: Start | None, warm: Point | None
-    ) -> tuple[Solution, Problem | None]:
-        """The best point, and the problem that it solves if that has the solvers' own form."""
-        named = self.stated + [cut for rule, v in self.rules for cut in rule.cuts(v)]
-        if self.custom is None and all(self._is_linear(item.constraint) for item in named):
-            solved, extended = self._as_rows(problem, named, run, osqp, warm)
-            if not solved.certificate.ok and not run.exhausted:
+        self, problem: Problem, trace: Trace, osqp: OsqpPoints | None, warm: Point | None
+    ) -> tuple[Solution, Problem | None, tuple[Price, ...]]:
+        """The best point, the problem that it solves if that has the solvers' own form, and the prices."""
+        named = self.stated + [cut for curve, v in self.curves for cut in curve.cuts(v)]
+        if self.layout.model.lowerable and all(self._is_linear(item.constraint) for item in named):
+            solution, extended, prices = self._as_rows(problem, named, trace, osqp, warm)
+            if not solution.certificate.ok and not trace.exhausted:
                 refuse_conflict({item.name: item.constraint for item in named})
-            return solved, extended
-        coef, weight = self.custom and self.variables[0].coef, self.training.data.weight
-        unit = self.layout.objective.unit
-        solved, self.prices = through_cvxpy(problem, self.theta, named, run, self.custom, coef, weight, unit)
-        return solved, None
+            return solution, extended, prices
+        solution, prices = through_cvxpy(problem, self.layout, self.theta, self.variables[0], named, trace)
+        return solution, None, prices
 
     def _is_linear(self, constraint: Any) -> bool:
         own = all(variable is self.theta for variable in constraint.variables())
@@ -106,8 +100,8 @@ class Constrained:
         return self.coefficients[item.name]
 
     def _as_rows(
-        self, problem: Problem, named: list[Named], run: Run, osqp: Start | None, warm: Point | None
-    ) -> tuple[Solution, Problem]:
+        self, problem: Problem, named: list[Named], trace: Trace, osqp: OsqpPoints | None, warm: Point | None
+    ) -> tuple[Solution, Problem, tuple[Price, ...]]:
         require_coefficients(self.theta.size)
         pairs = [self._affine(item) for item in named] or [(np.zeros((0, self.theta.size)), np.zeros(0))]
         G, h = np.vstack([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
@@ -121,15 +115,13 @@ class Constrained:
         hi = np.where(equation, np.inf, 0.0)[real]
         extended = problem.with_rows((G / length[:, None])[real], (-h / length)[real], np.full_like(hi, -np.inf), hi)
         warm = warm if warm is not None and len(warm.beta) == len(extended.y) else None
-        solved = solve(extended, run, osqp, warm)
+        solved = solve(extended, trace, osqp, warm)
         if solved.certificate.ok:
             constants = np.concatenate([np.zeros(0), *map(_constants, named)]) / length
-            first = self.layout.n_rows * max(self.layout.n_curves, self.layout.n_levels)
-            solved = on_constraints(extended, solved, first, constants[real], run.tol)
+            solved = on_constraints(extended, solved, self.layout.n_loss_rows, constants[real], trace.options.tol)
 
         multiplier, slack = np.zeros(len(h)), -(G @ solved.point.theta + h)
-        multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.layout.objective.unit
+        multiplier[real] = -solved.point.beta[len(problem.y) :] / length[real] * self.layout.model.unit
         binding = (multiplier != 0) | (np.abs(slack) <= ON_BOUND * problem.y_scale * length)
         columns = [np.split(values, np.cumsum(sizes)[:-1]) for values in (slack, binding, multiplier)]
-        self.prices = tuple(price(*row) for row in zip(named, *columns, strict=False))
-        return solved, extended
+        return solved, extended, tuple(price(*row) for row in zip(named, *columns, strict=False))

@@ -10,45 +10,41 @@ import numpy as np
 
 from ..arrays import EPS, Array, dense, squared_norms
 from ..certificates.certificate import SAFETY
-from ..design import FeatureDesign
+from ..data import Data
+from ..design import FeatureDesign, KernelDesign
 from ..errors import ConvergenceError, InfeasibleError
-from ..losses import Objective
-from .result import Fit, Training
+from .result import Fit
+from .task import Task
 
 GROWTH = 1e3
 MAX_RAISES = 8
 WITNESSES = 1000  # rows that are searched for a proof that no tube holds them
 
 
-def fit_hard_margin(
-    training: Training, objective: Objective, attempt: Callable[[Training, Objective, Fit | None], Fit]
-) -> Fit:
-    """The fit at the first C that is as good as infinite. Its objective names that C."""
-    design, y, weight = training.design, training.data.y, training.data.weight
-    _refuse_repeats(training, objective.loss.epsilon)
-    diagonal = (
-        squared_norms(design.centred[0][:, :-1], axis=1) if isinstance(design, FeatureDesign) else design.gram.diagonal
-    )
-    C = GROWTH * (np.ptp(y) or 1.0) / (diagonal.mean() or 1.0)
-    even = replace(training, data=replace(training.data, weight=np.ones(len(y))))  # weights have no say
+def fit_hard_margin(task: Task, minimise: Callable[[Task], Fit]) -> Fit:
+    """The fit at the first C that is as good as infinite. Its model names that C."""
+    model, design, data, epsilon = task.model, task.design, task.design.data, task.model.loss.epsilon
+    _refuse_repeats(data, epsilon)
+    if isinstance(design, KernelDesign):
+        diagonal = design.gram.diagonal
+    else:
+        diagonal = squared_norms(design.explicit().centred[0][:, :-1], axis=1)
+    C = GROWTH * (np.ptp(data.y) or 1.0) / (diagonal.mean() or 1.0)
+    even = replace(design, data=replace(data, weight=np.ones(len(data.y))))  # weights have no say
     for _ in range(MAX_RAISES):
-        result = attempt(even, replace(objective, C=float(C)), None)
-        assert result.beta is not None and result.residual is not None
+        result = minimise(replace(task, model=replace(model, C=float(C)), design=even, warm=None))
         if (np.abs(result.beta) < C).all():
-            outside = max(np.abs(result.residual).max() - objective.loss.epsilon, 0.0) / (np.ptp(y) or 1.0)
+            outside = max(np.abs(result.residual).max() - epsilon, 0.0) / (np.ptp(data.y) or 1.0)
             worst = max(result.certificate.primal_residual, float(outside))
-            return replace(
-                result,
-                objective=replace(objective, C=float(C / weight.min())),
-                certificate=replace(result.certificate, primal_residual=worst),
-            )
+            certificate = replace(result.certificate, primal_residual=worst)
+            return replace(result, model=replace(model, C=C / data.weight.min()), certificate=certificate, data=data)
         if isinstance(design, FeatureDesign) and design.gram is None:
-            _refuse_conflict(design, y, objective.loss.epsilon, result.beta, result.residual)
+            _refuse_conflict(design, data.y, epsilon, result.beta, result.residual)
         if not result.certificate.ok:
             break
         C *= GROWTH
     raise ConvergenceError(
-        f"With C=inf every row must lie within epsilon={objective.loss.epsilon:g} of the fit, and no such fit was "
+        f"With C=inf every row must lie within epsilon={epsilon:g} of the fit, and no such fit was "
         "found. Raise epsilon, or use a finite C."
     )
 
@@ -60,9 +56,9 @@ def _infeasible(epsilon: float, why: str) -> InfeasibleError:
     return InfeasibleError(message, ("upper_tube", "lower_tube"))
 
 
-def _refuse_repeats(training: Training, epsilon: float) -> None:
+def _refuse_repeats(data: Data, epsilon: float) -> None:
     """No function of any kernel passes near two targets that are far apart at one point."""
-    X, y = training.data.X, training.data.y
+    X, y = data.X, data.y
     if not isinstance(X, np.ndarray):
         return
     point = np.unique(X, axis=0, return_inverse=True)[1].ravel()

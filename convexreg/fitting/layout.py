@@ -1,79 +1,99 @@
-"""The solvers' problem for a model, and the way back from its θ to the user's terms."""
+"""Where each part of a model lies in the solvers' problem, and the way back from a point to a function."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ..arrays import Array, Matrix, dense
-from ..design import Design, FeatureDesign, KernelDesign
-from ..features import LinearPredictor
+from ..arrays import Array, Matrix, Numbers, dense
+from ..design import Design, KernelDesign
+from ..features import Function, LinearFunction
 from ..linalg.gram import CurvesGram
-from ..losses import Objective
+from ..model import Model
 from ..problem import Point, Problem
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Vector = TypeVar("Vector", Array, "cp.Expression")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The layout of θ: for each curve, its w and then its level, which is the fit at ``centre`` less ``offset``.
+    """θ holds, for each curve, its w and then its intercept, which is the fit at ``centre`` less ``offset``.
 
-    When ε is a variable there are two levels, those of the tube's upper and lower edges, and each row of the
-    data appears once for each edge.
+    The rows are those of the data, or of their factor, once for each curve. Then come those of penalties, those that
+    keep curves apart, and those of constraints. When ε is a variable there are two intercepts, of the tube's upper and
+    lower edge, and each row of the data appears once for each.
     """
 
     design: Design
-    objective: Objective
+    model: Model
     centre: Array
     offset: float
-    n_levels: int
-    n_rows: int  # zero if the rows were reduced to a factor
+    n_intercepts: int
+    n_rows: int
+    by_factor: bool = False
     crossings: Array | None = None  # (row, lower curve) of each constraint that keeps two curves apart
 
     @property
     def n_curves(self) -> int:
-        return len(self.objective.losses)
+        return len(self.model.losses)
 
-    def parts(self, theta: Any, curve: int) -> tuple[Any, Any]:
+    @property
+    def n_loss_rows(self) -> int:
+        """How many of the problem's rows, from the first, stand for the data."""
+        return self.n_rows * max(self.n_curves, self.n_intercepts)
+
+    def parts(self, theta: Vector, curve: int) -> tuple[Vector, Vector]:
         """One curve's w and intercept, from an array or a CVXPY expression."""
         d = len(self.centre)
-        start = curve * (d + self.n_levels)
+        start = curve * (d + self.n_intercepts)
         w = theta[start : start + d]
-        if not self.n_levels:
-            return w, 0.0 * w[0] if d else 0.0
-        level = theta[start + d] if self.n_levels == 1 else (theta[start + d] + theta[start + d + 1]) / 2
-        return w, level + self.offset - self.centre @ w
+        if not self.n_intercepts:
+            return w, 0.0 * w[0] if d else w.sum()
+        middle = theta[start + d] if self.n_intercepts == 1 else (theta[start + d] + theta[start + d + 1]) / 2
+        return w, middle + self.offset - self.centre @ w
 
     def rows(self, X: Matrix, curve: int) -> Array:
         """The matrix that takes θ to one curve's predictions at X, less ``offset``."""
-        assert isinstance(self.design, FeatureDesign)
-        features = dense(self.design.features(X)) - self.centre
-        block = np.hstack([features, np.ones((len(features), self.n_levels)) / max(self.n_levels, 1)])
+        features = dense(self.design.explicit().features(X)) - self.centre
+        block = np.hstack([features, np.ones((len(features), self.n_intercepts)) / max(self.n_intercepts, 1)])
         return np.kron(np.eye(self.n_curves)[curve], block)
 
-    def fields(self, point: Point) -> dict[str, Any]:
-        """The function that a point stands for, as fields of a Fit."""
-        fields: dict[str, Any] = {"epsilon": self.objective.loss.epsilon}
-        if self.objective.nu is not None:
-            fields["epsilon"] = max(0.0, float(point.theta[-2] - point.theta[-1]) / 2)
-        if self.n_rows:
-            copies = point.beta[: self.n_rows * max(self.n_curves, self.n_levels)].reshape(-1, self.n_rows)
-            fields["beta"] = copies.sum(axis=0) if self.n_curves == 1 else copies.T
+    def by_curve(self, values: Array) -> Array:
+        """The residuals or fitted values of the data's rows, with a column for each of several curves."""
+        copies = values[: self.n_loss_rows].reshape(-1, self.n_rows)
+        return copies.T if self.n_curves > 1 else copies[0] if len(copies) == 1 else (copies[0] + copies[1]) / 2
+
+    def beta(self, point: Point) -> Array:
+        """The multipliers of the data's rows, in the same shape."""
+        return self.by_curve(point.beta) * max(self.n_intercepts, 1)
+
+    def epsilon(self, point: Point) -> float:
+        """The tube's half-width."""
+        if self.model.nu is None:
+            return self.model.loss.epsilon
+        upper, lower = point.theta[-2:]
+        return max(0.0, float(upper - lower) / 2)
+
+    def row_weights(self, point: Point) -> Array:
+        """The weight of each row in each curve's Σβᵢφ(xᵢ), with the pushes that keep the curves apart."""
+        if self.n_curves == 1:
+            return self.beta(point)
+        index, mix = self.shares()
+        return np.transpose([np.bincount(index, point.beta[: len(index)] * share, self.n_rows) for share in mix.T])
+
+    def function(self, point: Point) -> tuple[Function, Array, Array | None, Numbers]:
+        """The function that a point stands for, its w, and its coefficients and intercept in the user's terms."""
         curves = [self.parts(point.theta, curve) for curve in range(self.n_curves)]
         w, b = _side_by_side(curves)
-        if isinstance(self.design, FeatureDesign):
-            features = self.design.features
-            coef, intercept = _side_by_side([features.for_user(*curve) for curve in curves])
-            coef = coef if features.has_coefficients else None
-            own = {"predictor": features.predictor(w, b), "features": features, "w": w}
-            return fields | own | {"b": b, "coef": coef, "intercept": intercept}
-        predictor = self.design.predictor(fields["beta"] if self.n_curves == 1 else self._weights(point), b)
-        coef = predictor.w if isinstance(predictor, LinearPredictor) else None
-        return fields | {"predictor": predictor, "kernel": self.design.kernel, "b": b, "coef": coef, "intercept": b}
-
-    def _weights(self, point: Point) -> Array:
-        """The weight of each training row in each curve, with the pushes that keep the curves apart."""
-        index, mix = self.shares()
-        return np.transpose([np.bincount(index, point.beta * share, self.n_rows) for share in mix.T])
+        if isinstance(self.design, KernelDesign):
+            function = self.design.function(weights := self.row_weights(point), b)
+            return function, weights, function.w if isinstance(function, LinearFunction) else None, b
+        features = self.design.explicit().features
+        coef, intercept = _side_by_side([features.for_user(own, float(level)) for own, level in curves])
+        return features.function(w, b), w, coef if features.has_coefficients else None, intercept
 
     def shares(self) -> tuple[Array, Array]:
         """For each row of a problem with several curves: its point, and its share of each curve."""
@@ -96,16 +116,8 @@ class Layout:
         return problem
 
 
-def _side_by_side(curves: list[tuple[Array, Any]]) -> tuple[Any, Any]:
+def _side_by_side(curves: list[tuple[Array, Array]] | list[tuple[Array, float]]) -> tuple[Array, Numbers]:
     """The (w, b) of each curve as arrays with a last axis for the curves, or as they are for a single curve."""
     if len(curves) == 1:
         return curves[0][0], float(curves[0][1])
     return np.transpose([w for w, _ in curves]), np.array([b for _, b in curves])
-
-
-def by_curve(residual: Array, n_rows: int, objective: Objective) -> Array:
-    """y − f(x) on the training rows from a problem's residuals, with a column for each of several curves."""
-    if objective.nu is not None:
-        return (residual[:n_rows] + residual[n_rows : 2 * n_rows]) / 2
-    n_curves = len(objective.losses)
-    return residual[:n_rows] if n_curves == 1 else residual[: n_rows * n_curves].reshape(n_curves, n_rows).T

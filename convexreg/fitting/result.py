@@ -1,90 +1,31 @@
-"""What goes into a fit, and what comes out."""
+"""What comes out of a fit: a function, its certificate, and the evidence that the certificate was made from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Numbers
 from ..certificates.certificate import Certificate
 from ..data import Data
-from ..design import Design, FeatureDesign
-from ..domain import Domain
-from ..features import BasisFeatures, Features, Predictor
+from ..features import Features, Function, LinearFunction, term_names
 from ..kernels import Kernel
 from ..lazy import cached_property
-from ..linalg.factor import Factor, Rows, factor, origin_of
+from ..linalg.factor import Factor
 from ..linalg.inverse import Inverse
-from ..linalg.sum_of_squares import Squares
-from ..losses import Objective
+from ..model import Model
 from ..problem import Point, Problem
+from ..solvers.trace import Trace
+from ..targets import FAR_TARGET, origin, scale
 
 if TYPE_CHECKING:
-    from ..formulations.formulation import Formulation
+    from ..constraints.constraint_set import ConstraintSet
 
-# What OSQP is given: a formulation, or a function from the objective to one's name and parameters.
-Textbook: TypeAlias = "Formulation | Callable[[Objective], tuple[str, dict[str, Any]]]"
-
-
-@dataclass(frozen=True)
-class SufficientStatistics:
-    """Rows that are no longer at hand, as far as a squared loss needs them. Digests merge."""
-
-    factor: Factor
-    domain: Domain
-
-    def merged(self, other: "SufficientStatistics") -> "SufficientStatistics":
-        """The digest of both sets of rows."""
-        return SufficientStatistics(self.factor.merged(other.factor), self.domain.merged(other.domain))
-
-
-@dataclass(frozen=True)
-class Training:
-    """Everything about a fit that does not depend on its objective, so that many fits can share it.
-
-    ``data`` has only rows of positive weight. With a ``statistics``, it has none, and only carries the names.
-    """
-
-    data: Data
-    design: Design
-    intercept: bool
-    statistics: SufficientStatistics | None = None
-
-    def take(self, rows: Array) -> "Training":
-        """Some of the rows, with the same features or kernel."""
-        return Training(self.data.take(rows), self.design.take(rows), self.intercept)
-
-    @cached_property
-    def squares(self) -> Squares:
-        """The sum of squares of a model with explicit features."""
-        if self.statistics is not None:
-            return Squares(self.statistics.factor, None, self.intercept)
-        assert isinstance(self.design, FeatureDesign)
-        X, y, weight = self.design.matrix, self.data.y, self.data.weight
-        origin = origin_of(X, y) if self.intercept else np.zeros(X.shape[1] + 1)
-        rows = Rows(X, y, None if (weight == 1).all() else weight, origin)
-        return Squares(factor(rows), rows, self.intercept)
-
-    @cached_property
-    def domain(self) -> Domain:
-        """The names and the range of the inputs."""
-        return Domain.of(self.data) if self.statistics is None else self.statistics.domain
-
-    @property
-    def n_rows(self) -> int:
-        """The number of rows with positive weight."""
-        return len(self.data.y) if self.statistics is None else self.statistics.factor.n_rows
-
-    @property
-    def total_weight(self) -> float:
-        """The sum of the weights."""
-        return float(self.data.weight.sum()) if self.statistics is None else self.statistics.factor.weight
-
-
-def term_names(features: Features | None, data: Data) -> list[str]:
-    """The name of each coefficient."""
-    return features.basis.names if isinstance(features, BasisFeatures) else data.names
+ON_EDGE = 1e-9  # of the targets' scale
+NO_ROWS = (
+    "This needs the training rows, which the model does not hold: it was fitted by partial_fit or on "
+    "Dask data, or remove_data() was called. Call fit on rows in memory."
+)
 
 
 @dataclass(frozen=True)
@@ -101,32 +42,191 @@ class Price:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """How the rows entered, and the coefficients on them. Each route has its own subclass, with what it adds.
+
+    Through a kernel matrix, ``w`` is the weight of each row in Σβᵢφ(xᵢ). ``point`` can start a similar fit.
+    """
+
+    features: Features | Kernel
+    w: Array
+    point: Point | None
+
+
+@dataclass(frozen=True)
+class ClosedForm(Evidence):
+    """Least squares or ridge regression, from the factor of the rows."""
+
+    features: Features
+    factor: Factor
+    inverse: Inverse
+
+
+@dataclass(frozen=True)
+class Dual(Evidence):
+    """A point of the solvers' problem. The ``problem`` is kept only if it has rows that the data do not give."""
+
+    point: Point
+    problem: Problem | None
+    constraints: "tuple[ConstraintSet, ...]"  # of each curve
+    as_written: bool  # whether CVXPY stated the problem, and the proof is a cone program's
+
+
+@dataclass(frozen=True)
+class DualOfFactor(Dual):
+    """The same for a squared loss, whose rows were reduced to their ``factor``."""
+
+    factor: Factor
+
+
+@dataclass(frozen=True)
+class DualOfRows(Dual):
+    """The same with a multiplier and a residual for each row of positive weight, and a column for each curve."""
+
+    beta: Array
+    row_weights: Array  # β, and the pushes that keep curves apart
+    residual: Array
+    y_scale: float
+    crossings: Array | None  # the constraints that keep curves apart, as (row, lower curve)
+
+
+@dataclass(frozen=True)
 class Fit:
     """A fitted function with its proof. With several curves, arrays have a last axis for them.
 
-    Arrays over rows cover those of positive weight.
+    Attributes
+    ----------
+    model, stated : Model
+        What was minimised, and the same before the data settled Huber's δ, a mean loss or an infinite C.
+    function : callable
+        All that ``predict`` needs.
+    coef, intercept, epsilon
+        In the user's terms. A nonlinear kernel has no ``coef``.
+    data : Data
+        The rows that the user passed, or only their names. The properties below have an entry for each.
     """
 
-    predictor: Predictor
-    objective: Objective
+    model: Model
+    stated: Model
+    function: Function
     certificate: Certificate
+    trace: Trace
     solver: str
-    n_iter: int
-    b: Any  # the intercept that goes with ``w``
-    features: Features | None = None
-    w: Array | None = None  # on ``features``
-    coef: Array | None = None  # in the user's terms
-    intercept: Any = 0.0
-    kernel: Kernel | None = None  # if the rows entered through its matrix
-    epsilon: float = 0.0
-    y_scale: float | None = None  # of the targets, if the solver has measured it
-    beta: Array | None = None
-    residual: Array | None = None
-    point: Point | None = None  # the solvers' own, for a warm start
-    problem: Problem | None = None  # kept only if it has rows that the data do not give
-    crossings: Array | None = None  # those of its rows that keep curves apart, as (row, lower curve)
-    through_cvxpy: bool = False  # whether the problem was solved as written, and not in the solvers' form
-    rules: tuple[Any, ...] = ()
-    prices: tuple[Price, ...] = ()
-    factor: Factor | None = None
-    inverse: Inverse | None = None
+    coef: Array | None
+    intercept: Numbers
+    epsilon: float
+    prices: tuple[Price, ...]
+    data: Data
+    evidence: Evidence | None
+
+    def on(self, given: Data) -> "Fit":
+        """The fit as one to all the ``given`` rows, of which it saw those with positive weight."""
+        return self if given is self.data else replace(self, data=given)
+
+    def without_rows(self) -> "Fit":
+        """The fit without its training rows, and all else that ``predict`` does not need."""
+        return replace(self, data=self.data.names_only(), evidence=None)
+
+    def with_rows(self) -> "Fit":
+        """This fit, after a check that it holds its training rows as they were."""
+        if not len(self.data.y):
+            raise ValueError(NO_ROWS)
+        self.data.require_unchanged()
+        return self
+
+    def require_evidence(self) -> Evidence:
+        """The evidence, which a fit has for as long as it has its rows."""
+        if self.evidence is None:
+            raise ValueError(NO_ROWS)
+        return self.evidence
+
+    @property
+    def w(self) -> Array | None:
+        """The coefficients on the features that the solver saw, unless it saw a kernel matrix."""
+        evidence = self.require_evidence()
+        return None if isinstance(evidence.features, Kernel) else evidence.w
+
+    @property
+    def constraints(self) -> "tuple[ConstraintSet, ...]":
+        """The constraints of each curve, if there are any."""
+        return self.evidence.constraints if isinstance(self.evidence, Dual) else ()
+
+    @property
+    def as_written(self) -> bool:
+        """Whether the problem went through CVXPY as it was written."""
+        return isinstance(self.evidence, Dual) and self.evidence.as_written
+
+    @property
+    def term_names(self) -> list[str]:
+        """The name of each coefficient."""
+        return term_names(self.function.features if isinstance(self.function, LinearFunction) else None, self.data)
+
+    def by_row(self, values: Array) -> Array:
+        """Values of the rows, shaped to broadcast against several curves."""
+        return values[:, None] if len(self.model.losses) > 1 else values
+
+    @cached_property
+    def residual(self) -> Array:
+        """r = y − f(x)."""
+        if isinstance(self.evidence, DualOfRows) and self.data.kept is None:
+            return self.evidence.residual
+        residual = self.by_row(self.data.y) - self.function(self.data.X)
+        if isinstance(self.evidence, DualOfRows):
+            residual[self.data.kept] = self.evidence.residual
+        return residual
+
+    @cached_property
+    def prediction(self) -> Array:
+        """f(x). The residual of a far outlier has lost its digits, so there it is computed again."""
+        prediction = self.by_row(self.data.y) - self.residual
+        far = np.unique((np.abs(self.residual) > FAR_TARGET * self.y_scale).nonzero()[0])
+        if len(far):
+            prediction[far] = self.function(self.data.X[far])
+        return prediction
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """The least and the greatest multiplier of each row."""
+        C = self.by_row(self.model.C / self.model.unit * self.data.weight)
+        lo, hi = np.array([(loss.lo, loss.hi) for loss in self.model.losses]).T
+        return (C * lo, C * hi) if self.model.loss.is_bounded else (C - np.inf, C + np.inf)
+
+    @cached_property
+    def beta(self) -> Array:
+        """The multipliers. A row of weight zero has none."""
+        if isinstance(self.evidence, DualOfRows):
+            return self.data.spread_out(self.evidence.beta)
+        return self.model.C / self.model.unit * self.data.weight * self.residual  # a squared loss
+
+    @cached_property
+    def excess(self) -> Array:
+        """How far each residual is beyond the tube: exactly zero on its edge, and negative inside."""
+        excess = np.abs(self.residual) - self.epsilon
+        on_edge = np.abs(excess) <= ON_EDGE * self.y_scale
+        if self.certificate.ok and not self.model.loss.q:
+            on_edge |= (self.beta > self.box[0]) & (self.beta < self.box[1]) & (self.beta != 0)
+        excess[on_edge] = 0.0
+        return excess
+
+    @cached_property
+    def slacks(self) -> tuple[Array, Array]:
+        """ξ⁺ and ξ⁻."""
+        outside = np.maximum(self.excess, 0.0)
+        above = outside * (self.residual > 0)
+        return above, outside - above
+
+    @property
+    def regions(self) -> Array:
+        """0 inside the tube, or the curved part of a loss that has one, 1 on its edge, and 2 outside."""
+        loss, r = self.model.loss, self.residual
+        beyond = np.abs(r) - loss.epsilon - loss.q * np.where(r > 0, loss.hi, -loss.lo) if loss.q else self.excess
+        return np.sign(beyond).astype(int) + 1
+
+    @cached_property
+    def y_scale(self) -> float:
+        """The size of the targets' deviations, little moved by outliers."""
+        if isinstance(self.evidence, DualOfRows) and not self.model.loss.is_squared:
+            return 2 * self.evidence.y_scale
+        y = self.data.y if self.data.kept is None else self.data.y[self.data.kept]
+        middle = origin(y)
+        return 2 * scale(y - middle, middle, self.epsilon) or abs(middle) or 1.0

@@ -6,23 +6,26 @@ Columns then look dependent though they are not, and every proof would be of a p
 import numpy as np
 
 from ..arrays import Array, typical
-from ..design import FeatureDesign
+from ..design import Design, FeatureDesign
 from ..errors import ConvergenceError
 from ..features import KernelFeatures
 from ..linalg.factor import Rows, factor
 from ..linalg.inverse import invert
-from .result import Training
 
 SWAMPED = 1e9  # a column's root mean square over its typical entry, from which the rank is in doubt
 STANDS_OUT = 1e3  # times the largest entry of a typical row
 MARGIN = 100  # times the rounding of a column: a direction this weak counts as lost
 
 
-def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
-    """Raise if the columns, of these root mean square ``sizes``, have a higher rank once all rows are of one size."""
-    design, data = training.design, training.data
+def refuse_swamped(design: Design, sizes: Array | None = None) -> None:
+    """Raise if the columns have a higher rank once all rows are of one size.
+
+    ``sizes`` is each column's root mean square. By default it is that of the factor, in which the weights count.
+    """
+    data, weighted = design.data, sizes is None
     if not isinstance(design, FeatureDesign) or not isinstance(X := design.matrix, np.ndarray) or not len(X):
         return
+    sizes = design.squares.magnitude / (len(X) * typical(data.weight)) ** 0.5 if sizes is None else sizes
     usual = typical(np.abs(X[:: max(1, len(X) // 31)]))
     if not np.count_nonzero((sizes > SWAMPED * usual) & (usual > 0)):
         return
@@ -36,7 +39,7 @@ def refuse_swamped(training: Training, sizes: Array, weighted: bool) -> None:
     length = np.maximum(np.abs(X).max(axis=1), 1.0)
 
     def rank(weight: Array) -> int:
-        M = factor(Rows(X, np.zeros(len(X)), weight, np.zeros(X.shape[1] + 1))).R[:, 1 - training.intercept : -1]
+        M = factor(Rows(X, np.zeros(len(X)), weight, np.zeros(X.shape[1] + 1))).R[:, 1 - design.intercept : -1]
         return invert(M, np.zeros(M.shape[1]), MARGIN * np.linalg.norm(M, axis=0)).rank
 
     if rank(weight) < rank(1 / length**2):

@@ -9,76 +9,75 @@ import numpy as np
 
 from .. import formulations
 from ..arrays import EPS, TINY, Array, dense
-from ..design import Design, FeatureDesign, KernelDesign
+from ..design import Design, FeatureDesign, KernelDesign, StreamedDesign
 from ..features import Features, PolynomialFeatures
 from ..formulations.formulation import Formulation
 from ..limits import require_explicit
 from ..losses import best_multiplier
 from ..problem import Point, Problem
 from ..solvers.osqp_start import ByName, Units, osqp_answers
-from ..solvers.trace import Run
+from ..solvers.trace import Trace
 from .layout import Layout
-from .result import Textbook, Training
 
 REACH = 30  # multipliers rarely exceed this many times spread / K's diagonal, however large C is
 
 
 @dataclass(frozen=True)
 class OsqpStart:
-    """Calling it on a problem in the layout of ``layout`` gives the points of OSQP's answers.
+    """Calling it on a problem in this ``layout`` gives the points of OSQP's answers.
 
     A formulation that the user holds is compiled as it is. An estimator's is stated on centred rows.
     """
 
-    textbook: Textbook
-    training: Training
+    held: Formulation | None
     layout: Layout
 
-    def __call__(self, problem: Problem, run: Run) -> Iterator[Point]:
+    def __call__(self, problem: Problem, trace: Trace) -> Iterator[Point]:
         limits = problem.is_constraint.nonzero()[0][self._n_crossings :]
-        for stated, units, origins, turn in self._statements(problem, limits, run):
-            for values, multipliers in osqp_answers(stated, units, origins, run):
+        for stated, units, origins, turn in self._statements(problem, limits, trace):
+            for values, multipliers in osqp_answers(stated, units, origins, trace):
                 if turn is not None:
                     values["w"] = turn @ values["w"]
                 point = self._point(problem, stated, values, multipliers, limits)
-                if not run.exhausted:
+                if not trace.exhausted:
                     yield problem.snapped(point)
-                if run.exhausted or run.solver == "osqp":  # slower to polish, but snapping can unbalance it
-                    yield Point(np.clip(point.beta, problem.lo, problem.hi), point.theta)
+                if trace.exhausted or trace.options.solver == "osqp":  # slower to polish, but snapping can unbalance it
+                    yield problem.clipped(point)
 
     @property
     def _n_crossings(self) -> int:
         return 0 if self.layout.crossings is None else len(self.layout.crossings)
 
     def _statements(
-        self, problem: Problem, limits: Array, run: Run
+        self, problem: Problem, limits: Array, trace: Trace
     ) -> Iterator[tuple[Formulation, Units, dict[str, float], Array | None]]:
         """Each formulation to try, with its variables' units and origins, and the rotation that takes its w back."""
-        layout, textbook, units = self.layout, self.textbook, self._units(problem)
-        if isinstance(textbook, Formulation):
-            balance = layout.offset * (layout.objective.unit if "beta" in textbook.variables else 1.0)
+        layout, textbook, units = self.layout, self.held, self._units(problem)
+        if textbook is not None:
+            balance = layout.offset * (layout.model.unit if "beta" in textbook.variables else 1.0)
             yield textbook, units, {"b": layout.offset, "balance": balance}, None
             return
-        (primal, parameters), (design, y, weight) = textbook(layout.objective), self._centred(problem)
+        assert layout.model.textbook is not None
+        (primal, parameters, dual), (design, y, weight) = layout.model.textbook, self._centred(problem)
 
         def stated(name: str, design: Design, turn: Array | None = None) -> Formulation:
             formulation = getattr(formulations, name)(design, y, sample_weight=weight, **parameters)
             return self._within(formulation, problem, limits, turn) if len(limits) else formulation
 
-        own = self.training.design
-        by_kernel = isinstance(own, KernelDesign) or isinstance(own.features, PolynomialFeatures)
+        own = self.layout.design
+        by_kernel = not isinstance(own, FeatureDesign) or isinstance(own.features, PolynomialFeatures)
         as_dual = by_kernel and not own.is_linear and not len(limits)
-        yield stated(primal.replace("_primal", "_dual") if as_dual else primal, design), units, {}, None
+        yield stated(dual if dual and as_dual else primal, design), units, {}, None
 
-        if run.solver == "osqp" and isinstance(design, FeatureDesign) and not layout.objective.l1:
+        if trace.options.solver == "osqp" and isinstance(design, FeatureDesign) and not layout.model.l1:
             # OSQP stalls on columns that are nearly dependent. Turning them to their principal axes keeps ‖w‖.
             X = dense(design.matrix)
             _, lengths, axes = np.linalg.svd(X, full_matrices=len(X) < X.shape[1])
             size = np.pad(lengths / len(X) ** 0.5, (0, X.shape[1] - len(lengths)))
             size[size <= 100 * EPS * size[0]] = size[0] or 1.0
-            by_penalty = (len(y) * problem.box_scale * problem.y_scale) ** 0.5 if layout.objective.l2 else np.inf
+            by_penalty = (len(y) * problem.box_scale * problem.y_scale) ** 0.5 if layout.model.l2 else np.inf
             units = units | {"w": np.minimum(problem.y_scale / size, by_penalty)}
-            yield stated(primal, FeatureDesign(Features(), X @ axes.T), axes.T), units, {}, axes.T
+            yield stated(primal, _plain(design, X @ axes.T), axes.T), units, {}, axes.T
 
     def _within(self, formulation: Formulation, problem: Problem, limits: Array, turn: Array | None) -> Formulation:
         """The formulation, with the problem's rows ``limits`` as further constraints."""
@@ -92,16 +91,16 @@ class OsqpStart:
         return Formulation(formulation.problem.objective, {**formulation.constraints, **named})
 
     def _centred(self, problem: Problem) -> tuple[Design, Array, Array]:
-        """The design, the targets and the weights, about the frame's origin."""
-        training, layout = self.training, self.layout
-        design, weight = training.design, training.data.weight
-        if training.statistics is not None:
-            X, y, weight = training.squares.equivalent_rows()
-            return FeatureDesign(Features(), X), y, weight
+        """The design, the targets and the weights, about the layout's origin."""
+        design, layout = self.layout.design, self.layout
+        if isinstance(design, StreamedDesign):
+            X, y, weight = design.squares.equivalent_rows()
+            return _plain(design, X), y, weight
+        y = design.data.y - layout.offset if layout.by_factor else problem.y[: layout.n_rows]
         if isinstance(design, FeatureDesign) and layout.centre.any():
             require_explicit(*design.matrix.shape)
-            design = FeatureDesign(Features(), dense(design.matrix) - layout.centre)
-        return design, problem.y[: layout.n_rows] if layout.n_rows else training.data.y - layout.offset, weight
+            return _plain(design, dense(design.matrix) - layout.centre), y, design.data.weight
+        return design, y, design.data.weight
 
     def _parts(self, w: Any, values: Any) -> list[Any]:
         """The pieces of θ in order, from arrays or from CVXPY variables."""
@@ -109,9 +108,9 @@ class OsqpStart:
         for curve in range(layout.n_curves):
             if len(layout.centre):
                 parts.append(w if layout.n_curves == 1 else w[:, curve])
-            if layout.n_levels == 2:
+            if layout.n_intercepts == 2:
                 parts += [values["b"] + values["epsilon"], values["b"] - values["epsilon"]]
-            elif layout.n_levels:
+            elif layout.n_intercepts:
                 parts.append(values["b"] if layout.n_curves == 1 else values["b"][0, curve])
         return parts
 
@@ -127,15 +126,15 @@ class OsqpStart:
             "w": w,
             **of_rows,
             **of_multipliers,
-            "objective": self.layout.objective.unit * problem.box_scale * y_scale,
+            "objective": self.layout.model.unit * problem.box_scale * y_scale,
         }
 
     def _point(
         self, problem: Problem, stated: Formulation, values: ByName, multipliers: ByName, limits: Array
     ) -> Point:
         """The problem's β and θ, from the values and multipliers of the stated formulation."""
-        layout, unit = self.layout, self.layout.objective.unit
-        kept = stated.source.data.kept if stated is self.textbook and stated.source is not None else None
+        layout, unit = self.layout, self.layout.model.unit
+        kept = stated.source.design.data.kept if stated is self.held and stated.source is not None else None
 
         def rows(per_row: Array) -> Array:
             return np.ravel(per_row if kept is None else per_row[kept], order="F")
@@ -146,12 +145,12 @@ class OsqpStart:
             values["beta"] = values["alpha"] - values["alpha_star"]
         if "w" not in values:
             values |= self._primal_values(rows(values["beta"]), multipliers)
-        if stated is self.textbook and layout.n_levels:
+        if stated is self.held and layout.n_intercepts:
             values["b"] = values["b"] - layout.offset + (layout.centre @ values["w"] if len(layout.centre) else 0.0)
         theta = np.concatenate([np.zeros(0), *map(np.ravel, self._parts(values["w"], values))])
 
-        beta, n = np.zeros(len(problem.y)), layout.n_rows * max(layout.n_curves, layout.n_levels)
-        if layout.n_levels == 2:
+        beta, n = np.zeros(len(problem.y)), layout.n_loss_rows * (not layout.by_factor)
+        if layout.n_intercepts == 2:
             beta[:n] = np.append(rows(values["alpha"]), -rows(values["alpha_star"]))
         elif "beta" in values and n:
             beta[:n] = rows(values["beta"])
@@ -165,22 +164,26 @@ class OsqpStart:
             beta[n : n + self._n_crossings] = -multipliers["non_crossing"][tuple(layout.crossings.T)] / unit
         for name, chosen in (("equations", np.isinf), ("inequalities", np.isfinite)):
             beta[limits[chosen(problem.hi[limits])]] = -multipliers.get(name, 0.0) / unit if len(limits) else 0.0
-        if layout.objective.l1 and len(l1_rows := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
-            imbalance = problem.imbalance(Point(beta.copy(), theta))  # which the penalty's rows must take up
+        if layout.model.l1 and len(l1_rows := ((problem.q == 0) & ~problem.is_constraint).nonzero()[0]):
+            imbalance = problem.imbalance(Point(beta, theta))  # which the penalty's rows must take up
             beta[l1_rows] = imbalance[: len(l1_rows)] / problem.A[l1_rows].diagonal()
         return Point(beta, theta)
 
     def _primal_values(self, beta: Array, multipliers: ByName) -> ByName:
         """What a dual's answer says of the primal: b and ε are multipliers, and so is w without an L2 penalty."""
-        design, objective, zero = self.training.design, self.layout.objective, np.zeros(())
+        design, model, zero = self.layout.design, self.layout.model, np.zeros(())
         if isinstance(design, KernelDesign):
             w = np.zeros(0)
-        elif objective.l2:
-            w = beta @ design.matrix - beta.sum() * self.layout.centre
-            w = np.sign(w) * np.maximum(np.abs(w) - objective.l1 / objective.unit, 0.0)
-        elif objective.l1:
+        elif model.l2:
+            w = beta @ design.explicit().matrix - beta.sum() * self.layout.centre
+            w = np.sign(w) * np.maximum(np.abs(w) - model.l1 / model.unit, 0.0)
+        elif model.l1:
             w = multipliers["correlation_upper"] - multipliers["correlation_lower"]
         else:
             w = multipliers["orthogonal"]
-        b = multipliers.get("balance", zero) / objective.unit
+        b = multipliers.get("balance", zero) / model.unit
         return {"w": w, "b": b, "epsilon": multipliers.get("budget", zero)}
+
+
+def _plain(design: Design, matrix: Array) -> Design:
+    return FeatureDesign(design.data, design.intercept, Features(), matrix)

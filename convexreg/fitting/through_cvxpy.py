@@ -1,80 +1,69 @@
 """A model with a loss that the user wrote, or a nonlinear constraint, solved as it was written."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, Array
 from ..certificates.certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
+from ..certificates.fenchel import Solution
 from ..constraints.constraint_set import Named
+from ..constraints.variables import Variables
 from ..errors import ConvergenceError
 from ..formulations.convexity import require_convex_objective
-from ..formulations.general import box_primal, user_objective
+from ..formulations.general import box_primal, model_expression
 from ..limits import require_explicit
 from ..problem import Point, Problem
 from ..solvers.as_written import refuse_unbounded, solve_checked
 from ..solvers.conditioning import conditioned
 from ..solvers.conflict import refuse_conflict
-from ..solvers.driver import Solution
-from ..solvers.trace import Run
+from ..solvers.trace import Trace
 from ..targets import scale
+from .layout import Layout
 from .prices import solver_price
 from .result import Price
 
 
-@dataclass(frozen=True)
-class Custom:
-    """The loss and the penalty of a ConvexRegressor."""
-
-    loss: Any
-    penalty: Any
-
-
 def through_cvxpy(
-    problem: Problem,
-    theta: cp.Variable,
-    named: list[Named],
-    run: Run,
-    custom: Custom | None,
-    coef: Any,
-    weight: Array,
-    unit: float,
+    problem: Problem, layout: Layout, theta: cp.Variable, v: Variables, named: list[Named], trace: Trace
 ) -> tuple[Solution, tuple[Price, ...]]:
-    """The best point for ``theta``, and the prices. ``coef`` is what a custom penalty sees of it."""
+    """The best point for ``theta``, and the prices. ``v`` has the coefficients as the user's penalty sees them."""
+    model = layout.model
+    trace.record("form", "as written")
     require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
     constraints, basis = [item.constraint for item in named], None
     given = problem
-    if custom is not None and not named and custom.penalty is None:
+    if not (model.lowerable or named or model.term.penalties):
         reduction = conditioned(problem)  # only the residuals matter, so take the θ of least norm
         problem, basis = reduction.problem, reduction.basis
         theta = cp.Variable(len(problem.ridge))
     residual = cp.Variable(len(problem.y))
     link = problem.y - problem.A @ theta == residual  # its multipliers are the rows' β
-    if custom is None:
+    if model.lowerable:
         objective, own = box_primal(problem, theta, residual)
     else:
         own = []
-        objective = user_objective(custom.loss, custom.penalty, residual, coef, weight)
+        objective = model_expression(model, residual, v.coef, layout.design.data.weight)
     explicit = cp.Problem(cp.Minimize(objective), [link, *own, *constraints])
-    if custom is not None:
+    if not model.lowerable:
         require_convex_objective(explicit.objective)
 
     def rounding() -> float:
-        """The coefficients of nearly equal columns are large, and their products with the data cancel."""
-        if custom is None or custom.penalty is not None:
+        """What the rounding of the residuals' terms, which on nearly equal columns are large, does to the loss."""
+        if model.lowerable or model.term.penalties:
             return 0.0
         terms = abs(given.A) @ np.abs(theta.value if basis is None else basis @ theta.value)
-        if np.abs(residual.value).max() <= SAFETY * EPS * (terms + np.abs(given.y)).max():  # an exact fit
-            above_zero = abs(objective.value - _value_at(objective, residual, 0 * terms))
-            return float(np.nan_to_num(above_zero, posinf=0.0) + EPS * np.abs(link.dual_value) @ terms)
+        moved = residual.value + SAFETY * EPS * (terms + np.abs(given.y)) * np.sign(residual.value)
+        change = abs(_value_at(objective, residual, moved) - objective.value)
+        if abs(objective.value) <= change < np.inf:  # an exact fit
+            return float(change)
         return 0.0 if basis is None else EPS * float(np.abs(link.dual_value) @ terms)
 
-    as_written = replace(run, solver="auto")  # solver= chooses among the routes of the library's own problems
-    answer = solve_checked(explicit, as_written, centred=True, rounding=rounding)
-    run.n_iter = as_written.n_iter
-    if answer is None or not answer.certificate.ok and not run.exhausted:
+    own_trace = replace(trace, options=replace(trace.options, solver="auto"))  # solver= is for the library's problems
+    answer = solve_checked(explicit, own_trace, centred=True, rounding=rounding)
+    trace.n_iter = own_trace.n_iter
+    if answer is None or not answer.certificate.ok and not trace.exhausted:
         refuse_conflict({item.name: item.constraint for item in named})
         refuse_unbounded(explicit)
     if answer is None:
@@ -83,16 +72,17 @@ def through_cvxpy(
             "point in its domain. If neither, standardise X and y."
         )
     point = Point(np.array(link.dual_value), np.array(theta.value))
-    if custom is None:
+    if model.lowerable:
         point = problem.snapped(point)
     if basis is not None:
         point = Point(point.beta, basis @ point.theta)
-    prices = tuple(solver_price(item, theta, problem.theta_reach, unit) for item in named)
+    prices = tuple(solver_price(item, theta, problem.theta_reach, model.unit) for item in named)
     if given.unfitted is None:
         certificate = _on_true_residuals(answer.certificate, given, point, objective, residual)
     else:
         certificate = _on_factor(answer.certificate, given, point, given.unfitted)
-    return Solution(point, certificate, answer.solver), prices
+    trace.record("start", answer.solver, certificate)
+    return Solution(point, certificate, given.residual(point), 0.0, answer.solver), prices
 
 
 def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> float:

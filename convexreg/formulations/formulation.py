@@ -10,9 +10,9 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from ..data import Data, shortlist
+from ..data import shortlist
 from ..design import Design
-from ..losses import Objective
+from ..model import Model
 from ..threads import held_at_fork
 from .convexity import require_convex
 from .latex import problem_latex
@@ -22,12 +22,10 @@ CVXPY_LOCK = held_at_fork(threading.RLock())  # CVXPY keeps global state while i
 
 @dataclass(frozen=True)
 class Source:
-    """The same problem as plain arrays, which is what lets ``cr.solve`` certify it from the data."""
+    """The same problem as a model on a design, which is what lets ``cr.solve`` certify it from the data."""
 
-    data: Data
     design: Design
-    objective: Objective
-    intercept: bool
+    model: Model
 
 
 def variables_by_name(problem: cp.Problem) -> dict[str, Any]:

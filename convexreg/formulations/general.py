@@ -1,6 +1,5 @@
 """Formulations that hold for any loss: one that the user writes, and those of a loss's four numbers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
@@ -8,6 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..losses import Objective
+from ..model import Model, Term, general
+from ..penalties import L1, L2
 from ..problem import Problem
 from .formulation import Formulation
 from .inputs import Inputs, constant, linear_model
@@ -17,12 +18,12 @@ def convex_regression(
     X: Any,
     y: Any,
     *,
-    loss: Callable[[Any], Any] | None = None,
-    penalty: Callable[[Any], Any] | None = None,
+    loss: Any = None,
+    penalty: Any = None,
     fit_intercept: bool = True,
     sample_weight: Any = None,
 ) -> Formulation:
-    """Minimise loss(y − Xw − b) + penalty(w), for any convex CVXPY expressions.
+    """Minimise loss(y − Xw − b) + penalty(w), for the arguments that ``ConvexRegressor`` takes.
 
     Examples
     --------
@@ -30,14 +31,19 @@ def convex_regression(
     >>> round(cr.solve(convex_regression([0, 1, 2], [0, 2, 0], loss=cp.norm_inf)).value, 6)
     1.0
     """
-    data = Inputs(X, y, sample_weight, fit_intercept=fit_intercept)
-    w, prediction = linear_model(data.features(), fit_intercept)
-    return Formulation(cp.Minimize(user_objective(loss, penalty, data.y - prediction, w, data.data.weight)))
+    return model_primal(general(loss, penalty, fit_intercept), X, y, sample_weight)
 
 
-def user_objective(loss: Any, penalty: Any, residual: Any, coef: Any, weight: Array) -> Any:
-    """The user's loss and penalty, checked to be convex. A loss with one value a row is summed with the weights."""
-    total = _convex("loss", cp.square if loss is None else loss, residual)
+def model_primal(model: Model, X: Any, y: Any, sample_weight: Any) -> Formulation:
+    """Any model of one curve on the columns of X, as its loss and its penalties write themselves."""
+    data = Inputs(X, y, sample_weight, fit_intercept=model.intercept)
+    w, prediction = linear_model(data.features(), model.intercept)
+    return Formulation(cp.Minimize(model_expression(model, data.y - prediction, w, data.data.weight)))
+
+
+def model_expression(model: Model, residual: cp.Expression, coef: cp.Expression, weight: Array) -> cp.Expression:
+    """A model's objective in CVXPY. A loss with one value a row is summed with the weights."""
+    total, weight = model.loss.expression(residual), model.C * weight
     if total.shape == residual.shape:
         total = cp.sum(total) if (weight == 1).all() else constant(weight, "s") @ total
     elif total.size > 1:
@@ -47,16 +53,7 @@ def user_objective(loss: Any, penalty: Any, residual: Any, coef: Any, weight: Ar
             "sample_weight needs a loss with one value for each row, such as cp.abs in place of cp.norm1. "
             "This one returned a single value."
         )
-    return total if penalty is None else total + cp.sum(_convex("penalty", penalty, coef))
-
-
-def _convex(name: str, function: Any, argument: Any) -> Any:
-    value = function(argument) if callable(function) else None
-    if not isinstance(value, cp.Expression):
-        raise TypeError(f"{name} must be a function that returns a CVXPY expression; got {function!r}.")
-    if not value.is_convex():
-        raise ValueError(f"{name} is not convex by CVXPY's rules: its curvature is {value.curvature.lower()}.")
-    return value
+    return sum((penalty.expression(coef) for penalty in model.term.penalties), total)
 
 
 def loss_dual(
@@ -80,10 +77,11 @@ def loss_dual(
     >>> round(cr.solve(loss_dual([-2, 1, 4], [1, 5, 6], cr.losses.ridge_objective(0))).value, 9)
     -1.5
     """
-    if len(objective.losses) > 1 or objective.nu is not None or np.isinf(objective.C):
-        raise ValueError("loss_dual states one curve, with a fixed tube and a finite C. See nu_svr_dual and svr_dual.")
+    if len(objective.losses) > 1 or np.isinf(objective.C):
+        raise ValueError("loss_dual states one curve, with a finite C. See svr_dual.")
     data = Inputs(X, y, sample_weight, kernel, fit_intercept=fit_intercept)
-    loss, C, l1 = objective.loss, objective.C / objective.unit * data.data.weight, objective.l1 / objective.unit
+    model = Model(Term((L2(objective.l2), L1(objective.l1))), objective.losses, objective.C, fit_intercept)
+    loss, C, l1 = model.loss, model.C / model.unit * data.data.weight, model.l1 / model.unit
     beta = cp.Variable(data.n, name="beta")
 
     cost, constraints = -(data.y @ beta), {}
@@ -108,8 +106,8 @@ def loss_dual(
         constraints["correlation_lower"] = data.features().T @ beta >= -constant(l1, "lambda")
     else:
         constraints["orthogonal"] = data.features().T @ beta == 0
-    scaled = cost if objective.unit == 1 else constant(objective.unit, "mu") * cost
-    source = data.source(lambda: objective, fit_intercept) if objective.is_fittable else None
+    scaled = cost if model.unit == 1 else constant(model.unit, "mu") * cost
+    source = data.source(lambda: model) if loss.is_squared or loss.is_bounded and not l1 else None
     return Formulation(cp.Minimize(scaled), constraints, source)
 
 

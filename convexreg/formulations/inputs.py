@@ -1,5 +1,7 @@
 """The checked data of a formulation, as named CVXPY constants."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -10,7 +12,7 @@ from ..design import Design, FeatureDesign, KernelDesign, kernel_design
 from ..features import Features
 from ..kernels import Linear, resolve
 from ..limits import require_explicit
-from ..losses import Objective
+from ..model import Model
 from ..parameters import check_parameters
 from .formulation import Source
 
@@ -29,14 +31,14 @@ class Inputs:
             self.symbol, X = X.name(), X.value
         self.symbolic = any(isinstance(value, cp.Expression) for value in parameters.values())
         check_parameters(**{k: v for k, v in parameters.items() if not isinstance(v, cp.Expression)})
-        if isinstance(X, FeatureDesign | KernelDesign):
-            self.data = Data(X.matrix if isinstance(X, FeatureDesign) else X.points, y, sample_weight)
-            self.design: Design = X
+        intercept = bool(parameters.get("fit_intercept", True))
+        if isinstance(X, Design):
+            self.design, self.data = X, Data(X.data.X, y, sample_weight)
         else:
             if np.ndim(y) == 2 and np.shape(y)[1] == 1:  # unflattened, it would broadcast to n × n
                 y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asarray(y)[:, 0]
             self.data = training_data(X, y, sample_weight, allow_1d=True)
-            self.design = _design(self.data, kernel)
+            self.design = _design(self.data, kernel, intercept)
         self.n = len(self.data.y)
         self.y = constant(self.data.y, "y")
         self.weight = None if (self.data.weight == 1).all() else constant(self.data.weight, "s")
@@ -50,7 +52,7 @@ class Inputs:
 
     def kernel_norm(self, beta: Any) -> Any:
         """βᵀKβ. It is written ‖Φᵀβ‖² when the features are few, because their products lose half the digits."""
-        if isinstance(self.design, FeatureDesign):
+        if not isinstance(self.design, KernelDesign):
             return cp.sum_squares(self.features().T @ beta)
         require_explicit(self.n, self.n)
         return cp.quad_form(beta, cp.psd_wrap(constant(self.design.gram.matrix(), "K")))
@@ -67,20 +69,18 @@ class Inputs:
         """The weighted sum of squares."""
         return cp.sum_squares(residual) if self.weight is None else self.total(cp.square(residual))
 
-    def source(self, objective: Any, intercept: bool = True) -> Source | None:
-        """The problem as arrays, from a function that makes its objective, unless a parameter is symbolic."""
-        if self.symbolic:
-            return None
-        made: Objective = objective()
-        return Source(self.data, self.design, made, intercept)
+    def source(self, model: Callable[[], Model]) -> Source | None:
+        """The problem as a model on a design, from a function that makes the model, unless a parameter is symbolic."""
+        return None if self.symbolic else Source(self.design, replace(model(), textbook=None))
 
 
-def _design(data: Data, kernel: Any) -> Design:
+def _design(data: Data, kernel: Any, intercept: bool) -> Design:
+    """The design of every row: a formulation has variables for those of weight zero too."""
     kernel = resolve(kernel, data.X, data.weight)
     if isinstance(kernel, Linear):
-        return FeatureDesign(Features(), data.X)
+        return FeatureDesign(data, intercept, Features(), data.X)
     require_explicit(len(data.y), len(data.y))
-    return kernel_design(kernel, data.X, np.inf, compiled=False)
+    return replace(kernel_design(kernel, replace(data, weight=np.ones(len(data.y))), intercept, np.inf), data=data)
 
 
 def linear_model(X: Any, fit_intercept: bool) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..losses import huber_objective, quantile_objective
+from .. import model
 from .formulation import Formulation
 from .inputs import Inputs, constant, linear_model
 
@@ -28,7 +28,7 @@ def huber(
     objective = data.total(cp.huber(data.y - prediction, constant(delta, "delta"))) / 2
     if alpha:
         objective += constant(alpha, "lambda") * cp.sum_squares(w) / 2
-    return Formulation(cp.Minimize(objective), {}, data.source(partial(huber_objective, delta, alpha), fit_intercept))
+    return Formulation(cp.Minimize(objective), {}, data.source(partial(model.huber, delta, alpha, fit_intercept)))
 
 
 def quantile(
@@ -76,5 +76,5 @@ def quantile(
     if levels:
         counted = slice(None) if data.data.kept is None else data.data.kept
         constraints["non_crossing"] = prediction[counted, :-1] <= prediction[counted, 1:]
-    source = data.source(partial(quantile_objective, quantile, alpha), fit_intercept)
+    source = data.source(partial(model.quantile, quantile, alpha, fit_intercept))
     return Formulation(cp.Minimize(objective), constraints, source)

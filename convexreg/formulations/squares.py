@@ -5,7 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from ..losses import elastic_net_objective, ridge_objective
+from .. import model
 from .formulation import Formulation
 from .inputs import Inputs, constant, linear_model
 
@@ -24,7 +24,7 @@ def least_squares(X: Any, y: Any, *, fit_intercept: bool = True, sample_weight: 
     _, prediction = linear_model(data.features(), fit_intercept)
 
     objective = cp.Minimize(data.sum_squares(data.y - prediction))
-    return Formulation(objective, {}, data.source(partial(ridge_objective, 0.0), fit_intercept))
+    return Formulation(objective, {}, data.source(partial(model.ridge, 0.0, fit_intercept)))
 
 
 def ridge(
@@ -42,7 +42,7 @@ def ridge(
     w, prediction = linear_model(data.features(), fit_intercept)
 
     objective = cp.Minimize(data.sum_squares(data.y - prediction) + constant(alpha, "lambda") * cp.sum_squares(w))
-    return Formulation(objective, {}, data.source(partial(ridge_objective, alpha), fit_intercept))
+    return Formulation(objective, {}, data.source(partial(model.ridge, alpha, fit_intercept)))
 
 
 def kernel_ridge(X: Any, y: Any, *, alpha: Any = 1.0, kernel: Any = "linear", sample_weight: Any = None) -> Formulation:
@@ -81,7 +81,7 @@ def elastic_net(
     """
     data = Inputs(X, y, sample_weight, alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
     w, prediction = linear_model(data.features(), fit_intercept)
-    source = data.source(partial(elastic_net_objective, alpha, l1_ratio, data.data.weight.sum()), fit_intercept)
+    source = data.source(partial(model.elastic_net, alpha, l1_ratio, fit_intercept))
     rho, rest = constant(l1_ratio, "rho"), constant(1 - l1_ratio, "(1 - rho)")
 
     penalty = cp.norm1(w) if l1_ratio == 1 else rho * cp.norm1(w) + rest * cp.sum_squares(w) / 2

@@ -7,8 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from .. import model
 from ..arrays import Array
-from ..losses import nu_svr_objective, svr_objective
 from .formulation import Formulation, Source
 from .inputs import Inputs, constant
 
@@ -35,7 +35,7 @@ def svr_primal(
     1.805
     """
     data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
-    X, y, source = data.features(), data.y, data.source(partial(svr_objective, C, epsilon))
+    X, y, source = data.features(), data.y, data.source(partial(model.svr, C, epsilon))
     if _is_hard(C):
         return _hard_margin_primal(X, y, constant(epsilon, "epsilon"), data.data.kept, source)
     C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
@@ -85,7 +85,7 @@ def svr_dual(
     (-1.805, 1000.0)
     """
     data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
-    y, source, hard = data.y, data.source(partial(svr_objective, C, epsilon)), _is_hard(C)
+    y, source, hard = data.y, data.source(partial(model.svr, C, epsilon)), _is_hard(C)
     C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
 
     alpha, alpha_star = cp.Variable(data.n, name="alpha"), cp.Variable(data.n, name="alpha_star")
@@ -120,7 +120,7 @@ def nu_svr_primal(
     epsilon = cp.Variable(name="epsilon")
     fixed = svr_primal(data.features(), data.data.y, C=C, epsilon=epsilon, sample_weight=data.data.weight)
     objective = cp.Minimize(fixed.problem.objective.expr + constant(C, "C") * constant(nu, "nu") * data.count * epsilon)
-    return Formulation(objective, fixed.constraints, data.source(partial(nu_svr_objective, C, nu)))
+    return Formulation(objective, fixed.constraints, data.source(partial(model.nu_svr, C, nu)))
 
 
 def nu_svr_dual(
@@ -142,6 +142,4 @@ def nu_svr_dual(
 
     objective = cp.Minimize(data.kernel_norm(beta) / 2 - data.y @ beta)
     budget = cp.sum(alpha + alpha_star) == constant(C, "C") * constant(nu, "nu") * data.count
-    return Formulation(
-        objective, {**fixed.constraints, "budget": budget}, data.source(partial(nu_svr_objective, C, nu))
-    )
+    return Formulation(objective, {**fixed.constraints, "budget": budget}, data.source(partial(model.nu_svr, C, nu)))

@@ -1,16 +1,12 @@
 """The scales and tolerances on which ``verify()`` compares a fit with a fresh solution."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from ..arrays import EPS
+from ..arrays import EPS, Numbers
 from ..certificates.fenchel import OUTLIER
-from ..fitting.named import kernel_weights
 from ..formulations.formulation import Formulation
 from ..solvers.as_written import solve_checked
-from ..solvers.trace import Run
+from ..solvers.trace import Options, Trace
 from .verification import Check, compare
 from .views import Views
 
@@ -25,43 +21,42 @@ class Comparer:
 
     def __init__(self, views: Views) -> None:
         self.views = views
-        self.fit = views.fitted.fit
-        self.training = views.training
-        self.y, self.weight = self.training.data.y, self.training.data.weight
-        self.predictions = self.fit.predictor(self.training.data.X)
-        self.y_scale = views.fitted.y_scale
+        self.fit = views.fit
+        self.design = views.design
+        self.y, self.weight = self.design.data.y, self.design.data.weight
+        self.predictions = self.fit.function(self.design.data.X)
+        self.y_scale = views.fit.y_scale
         self.rounding = (
-            100 * EPS * (np.abs(self.predictions).max() + self.y_scale + np.abs(self.fit.b).max())
+            100 * EPS * (np.abs(self.predictions).max() + self.y_scale + np.abs(self.fit.function.b).max())
         )  # of a prediction
         self.solvers: set[str] = set()
         self.notes: list[str] = []
         self.doubt = 0.0  # how far the fresh objectives may be from the optimum
 
-        certificate, objective = self.fit.certificate, self.fit.objective
+        certificate, model = self.fit.certificate, self.fit.model
         self.value = certificate.primal_objective
-        unfitted = objective.C * self.weight.sum() * objective.loss([self.y_scale + self.fit.epsilon])[0]
-        nothing_left = abs(self.value) < 1e-9 * unfitted and not (objective.l2 and self.value > 1e-15 * unfitted)
+        unfitted = model.C * self.weight.sum() * model.loss([self.y_scale + self.fit.epsilon])[0]
+        nothing_left = abs(self.value) < 1e-9 * unfitted and not (model.l2 and self.value > 1e-15 * unfitted)
         self.size = 1e-3 * unfitted if nothing_left else abs(self.value)
         self.slack = OBJECTIVE + certificate.gap * certificate.ok + min(certificate.floor, 1e-5)
 
     def loss(self, further: float = 0.0) -> float:
         """The objective's part for the rows, at the predictions or ``further`` from the targets than they are."""
-        objective, residual = self.fit.objective, self.y - self.predictions.reshape(len(self.y), -1).T
-        pairs = zip(objective.losses, residual + np.copysign(further, residual), strict=True)
-        return float(objective.C * self.weight @ sum(replace(loss, epsilon=self.fit.epsilon)(r) for loss, r in pairs))
+        residual, model = (self.y - self.predictions.T).T, self.fit.model
+        return model.C * model.total_loss(self.weight, residual + np.copysign(further, residual), self.fit.epsilon)
 
     def objective(self) -> float:
         """The objective of the function that ``predict`` uses."""
-        fit, objective = self.fit, self.fit.objective
-        value = self.loss() + objective.C * (objective.nu or 0.0) * self.weight.sum() * fit.epsilon
+        fit = self.fit
         if fit.w is None:  # ‖w‖² = Σβᵢ(f(xᵢ) − b)
-            return float(value + objective.l2 / 2 * np.sum(kernel_weights(fit) * (self.predictions - fit.b)))
-        return float(value + objective.l2 / 2 * np.sum(fit.w**2) + objective.l1 * np.abs(fit.w).sum())
+            norm = np.sum(fit.require_evidence().w * (self.predictions - fit.function.b))
+            return float(self.loss() + fit.model.l2 / 2 * norm)
+        return self.loss() + sum(penalty.value(fit.w) for penalty in fit.model.term.penalties)
 
     def pull_in_outliers(self) -> None:
         """Move far targets to where their loss is still linear. The optimum stays, and they hide no difference."""
-        loss, curves = self.fit.objective.loss, self.predictions.reshape(len(self.y), -1)
-        if loss.is_squared:
+        loss, curves = self.fit.model.loss, self.predictions.reshape(len(self.y), -1)
+        if not loss.is_bounded:
             return
         reach = self.y_scale + np.ptp(curves) + self.fit.epsilon + loss.q * loss.hi
         nearer = np.clip(self.y, curves.min(axis=1) - reach, curves.max(axis=1) + reach)
@@ -71,7 +66,7 @@ class Comparer:
 
     def solved(self, formulation: Formulation, name: str) -> bool:
         """Solve afresh. An answer that fails its own check says nothing about the fit, so it is set aside."""
-        answer = solve_checked(formulation.problem, Run(tol=1e-8, rescalings=RESCALINGS))
+        answer = solve_checked(formulation.problem, Trace(Options(tol=1e-8, rescalings=RESCALINGS)))
         self.solvers |= {SOLVER_NAMES[answer.solver]} if answer else set(SOLVER_NAMES.values())
         if answer is None or not answer.certificate.ok:
             self.notes.append(f"The {name} was too ill-conditioned for them, so it is not compared.")
@@ -84,12 +79,12 @@ class Comparer:
     @property
     def w_error(self) -> float:
         """How far a fresh w may be from the optimum, by the strong convexity of the penalty."""
-        return float((2 * self.doubt / self.fit.objective.l2) ** 0.5) if self.fit.objective.l2 else 0.0
+        return float((2 * self.doubt / self.fit.model.l2) ** 0.5) if self.fit.model.l2 else 0.0
 
     def objectives(self, name: str, ours: float, theirs: float, rounding: float = 0.0) -> Check:
         """Compare two values of the objective."""
         return compare(name, ours, theirs, self.size, self.slack, self.doubt + rounding)
 
-    def values(self, name: str, ours: Any, theirs: Any, tolerance: float, rounding: float = 0.0) -> Check:
+    def values(self, name: str, ours: Numbers, theirs: Numbers, tolerance: float, rounding: float = 0.0) -> Check:
         """Compare values in the units of y."""
         return compare(name, ours, theirs, self.y_scale, tolerance, self.rounding + rounding)

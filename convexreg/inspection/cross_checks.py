@@ -9,8 +9,9 @@ from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
-from ..fitting.layout import by_curve
+from ..fitting.lowering import lower
 from ..fitting.remainder import with_kernel_remainder
+from ..fitting.result import ClosedForm, Dual, DualOfRows
 from ..formulations.general import box_dual
 from ..problem import Point
 from .as_stated import as_stated
@@ -29,16 +30,16 @@ SUBSET_ROWS = 150
 
 def verify(views: Views, published: Check) -> Verification:
     """Cross-check a fit. ``published`` compares the estimator's attributes with it."""
-    judge, fit = Comparer(views), views.fitted.fit
-    n = len(judge.y) * len(fit.objective.losses)
+    judge, fit = Comparer(views), views.fit
+    n = len(judge.y) * len(fit.model.losses)
     width = n if fit.w is None else fit.w.size
     small = n <= MAX_KERNEL_ROWS and width <= MAX_COLUMNS
     small |= fit.w is not None and n <= MAX_ROWS and n * width <= MAX_ENTRIES
 
     checks = [published, *_recomputed(judge)]
     judge.pull_in_outliers()
-    squared = np.isinf(fit.objective.loss.hi) and fit.w is not None and views.dual_of is not None
-    if small or fit.through_cvxpy and not squared:
+    squared = fit.model.loss.is_squared and fit.w is not None and fit.model.lowerable
+    if small or fit.as_written and not squared:
         checks += textbook_checks(judge, reduced=False)
         what = "the explicit problem on all rows"
     elif not squared:
@@ -49,7 +50,7 @@ def verify(views: Views, published: Check) -> Verification:
         what = f"the explicit problem on a small factor of the {n:,} rows"
     else:
         return Verification(checks, "Recomputed the certificate. There are too many columns to solve afresh.")
-    opening = "Solved" if fit.through_cvxpy else "Recomputed the certificate, and solved"
+    opening = "Solved" if fit.as_written else "Recomputed the certificate, and solved"
     solvers = " and ".join(sorted(judge.solvers, reverse=True))
     return Verification(checks, " ".join([f"{opening} {what} afresh with {solvers}.", *judge.notes]))
 
@@ -58,48 +59,46 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
     """The certificate, from the training rows and the function that ``predict`` uses."""
     fit = judge.fit
     residual = (judge.y - judge.predictions.T).T
-    if fit.through_cvxpy:
+    if fit.as_written:
         certificate = fit.certificate
-    elif fit.beta is None and fit.problem is None:
-        certificate = fit.certificate if fit.factor is None else _of_squares(judge)
+    elif not isinstance(fit.evidence, Dual):
+        certificate = _of_squares(judge)
         yield from _normal_equations(judge, residual)
     else:
         problem, point = judge.views.solvers_problem()
-        problem = replace(problem)  # forgets what the fit had worked out
-        certificate = certify(problem, point, fit.certificate.tol).rescaled(fit.objective.unit)
+        certificate = certify(problem, point, fit.certificate.tol).rescaled(fit.model.unit)
         judge.rounding += 100 * problem.rounding(point)
-        if fit.factor is None:
-            certified = by_curve(problem.residual(point), len(judge.y), fit.objective)
+        if isinstance(fit.evidence, DualOfRows):
+            certified = lower(fit.model, judge.design)[1].by_curve(problem.residual(point))
             difference = np.abs(residual - certified) - 4 * EPS * np.abs(certified)  # an outlier's own rounding
             yield judge.values("predict() against the certified residuals", np.maximum(difference, 0.0), 0.0, 1e-6)
-    if not fit.through_cvxpy:
-        certificate = with_kernel_remainder(replace(fit, certificate=certificate), judge.training).certificate
+    if not fit.as_written:
+        certificate = with_kernel_remainder(replace(fit, certificate=certificate), judge.design).certificate
     yield from as_stated(judge)
     yield Check("duality gap", certificate.gap if certificate.resolved else certificate.floor, certificate.gap_limit)
     yield Check("feasibility", certificate.infeasibility, certificate.feasibility_limit)
 
 
 def _of_squares(judge: Comparer) -> Certificate:
-    fit, squares, objective = judge.fit, judge.training.squares, judge.fit.objective
-    assert fit.w is not None
-    ridge, tol = objective.l2 / objective.C, fit.certificate.tol
-    if fit.inverse is not None:
-        v = squares.with_intercept(fit.w)
-        return certify_ridge(
-            squares, fit.inverse, ridge, v, Slope.at(squares, fit.inverse, ridge, v, 0 * v), tol
-        ).rescaled(objective.C / 2)
-    return certify_lasso(squares, squares.with_intercept(fit.w), objective.l1 / objective.C, ridge, tol)
+    model, evidence, tol = judge.fit.model, judge.fit.require_evidence(), judge.fit.certificate.tol
+    if not isinstance(evidence, ClosedForm) and evidence.point is None:  # a lasso that never factored all its columns
+        return judge.fit.certificate
+    squares, ridge = judge.design.explicit().squares, model.l2 / model.C
+    v = squares.with_intercept(evidence.w)
+    if not isinstance(evidence, ClosedForm):
+        return certify_lasso(squares, v, model.l1 / model.C, ridge, tol)
+    slope = Slope.at(squares, evidence.inverse, ridge, v, 0 * v)
+    return certify_ridge(squares, evidence.inverse, ridge, v, slope, tol).rescaled(model.C / 2)
 
 
 def _normal_equations(judge: Comparer, residual: Array) -> Iterator[Check]:
-    objective, weight, w = judge.fit.objective, judge.weight, judge.fit.w
-    assert w is not None
-    X = judge.training.design.explicit().matrix
+    model, weight, w = judge.fit.model, judge.weight, judge.fit.require_evidence().w
+    X = judge.design.explicit().matrix
     norms = np.sqrt(squared_norms(X, axis=0))
     terms = judge.y_scale + np.abs(judge.y).max() + np.abs(w) @ norms / len(weight) ** 0.5
-    if judge.training.intercept:
+    if judge.design.intercept:
         yield compare("mean residual", np.average(residual, weights=weight), 0.0, terms, 1e-12)
-    ridge, l1 = objective.l2 / objective.C, objective.l1 / objective.C
+    ridge, l1 = model.l2 / model.C, model.l1 / model.C
     gradient = (weight * residual) @ X - ridge * w
     allowed = np.where(w == 0, np.clip(gradient, -l1, l1), l1 * np.sign(w))
     name = "subgradient of the L1 penalty" if l1 else "residual of the normal equations"
@@ -110,15 +109,15 @@ def _normal_equations(judge: Comparer, residual: Array) -> Iterator[Check]:
 def _on_subset(judge: Comparer) -> Iterator[Check]:
     """If the fit is optimal, no choice of some multipliers can improve on it while the others stay."""
     problem, point = judge.views.solvers_problem()
-    lower, upper = problem.edges(point.beta)
+    below, above = problem.edges(point.beta)
     residual = problem.residual(point)
-    nearness = np.minimum(np.abs(residual - lower), np.abs(residual - upper)) * (lower != upper)
+    nearness = np.minimum(np.abs(residual - below), np.abs(residual - above)) * (below != above)
     order, n_free = np.argsort(nearness, kind="stable"), np.count_nonzero(nearness == 0)
     some_free = order[:n_free][:: 1 + 3 * n_free // (2 * SUBSET_ROWS)]
     rows = np.sort(np.concatenate([some_free, order[n_free:][: SUBSET_ROWS - len(some_free)]]))
 
     part, ours = problem.restricted(rows, point.beta), Point(point.beta[rows], point.theta)
-    dual = box_dual(part, unit=judge.fit.objective.unit)
+    dual = box_dual(part, unit=judge.fit.model.unit)
     if not judge.solved(dual, "dual"):
         return
     fresh_value, fresh_beta = dual.problem.value, dual.variables["beta"].value

@@ -1,34 +1,33 @@
 """Each row's left-out residual and its influence on the predictions, by the cheapest exact method."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..design import Design, KernelDesign, kernel_design
 from ..features import KernelFeatures
-from ..fitting.fitted import Fitted
-from ..fitting.restore import restored
-from ..fitting.result import Fit, Training
-from ..solvers.trace import Run
+from ..fitting.binding import restored
+from ..fitting.refitter import Refitter
+from ..fitting.result import Fit
+from ..fitting.sweep import LeavingOut
+from ..kernels import Kernel
+from ..solvers.trace import Options
 from ..threads import map_threads, own_threads
 from .leverage import closed_form
-from .refits import is_plain_box, restricted, suits_sweep
-from .sweeps import LeavingOut, Sweep
 
 THREAD_ROWS = 350
 BATCH = 48  # left-out fits whose certificates share one pass over the kernel
-Refit = Callable[[Training, Fit | None], Fit]  # (rows, start) -> the model's fit to them
 
 
 class _LeftOut:
     """The results so far, for the rows of positive weight. Arrays have a column for each curve."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        active = fitted.data.weight > 0
-        self.weight = fitted.data.weight[active]
-        self.fitted_residual = fitted.residual[active].reshape(len(self.weight), -1)
+    def __init__(self, fit: Fit) -> None:
+        active = fit.data.weight > 0
+        self.weight = fit.data.weight[active]
+        self.fitted_residual = fit.residual[active].reshape(len(self.weight), -1)
         self.residual = self.fitted_residual.copy()
         self.shift = np.zeros(self.residual.shape)  # Σ weight·(change of the prediction)²
         self.pending = np.ones(len(self.weight), bool)
@@ -45,61 +44,63 @@ class _LeftOut:
         self.settle(np.array([row]), residuals[row], self.weight @ (residuals - self.fitted_residual) ** 2)
 
 
-def leave_one_out(fitted: Fitted, refit: Refit, own_loss: bool) -> pd.DataFrame:
-    """The table of ``leave_one_out()``. With ``own_loss``, the user wrote the loss, and no shortcut holds."""
-    training, fit = restored(fitted), fitted.fit
-    if training.n_rows < 2:
+def leave_one_out(fit: Fit) -> pd.DataFrame:
+    """The table of ``leave_one_out()``."""
+    design, model = restored(fit), fit.stated
+    if design.n_rows < 2:
         raise ValueError("Leaving one row out needs at least 2 training rows of positive weight.")
-    left, leverage = _LeftOut(fitted), None
-    if np.isinf(fit.objective.loss.hi) and not own_loss:
-        leverage, settled = closed_form(training, fit, left.fitted_residual[:, 0])
+    refitter, left, leverage, repaired = (
+        Refitter(design, fit.trace.options),
+        _LeftOut(fit),
+        None,
+        _repaired(design, fit),
+    )
+    if model.loss.is_squared and model.lowerable:
+        leverage, settled = closed_form(design, fit, left.fitted_residual[:, 0])
         if settled is not None:
             left.settle(settled.rows, settled.residual, settled.shift)
-    elif is_plain_box(fit.objective) and not fit.rules and not _is_repaired(training, fit):
+    elif model.is_plain_box and repaired is None:
         _skip_rows_inside_tube(fit, left)
-        _by_sweep(training, fit, left)
+        _by_sweep(refitter, fit, left)
     for row in left.pending.nonzero()[0].tolist():
-        predicted = _fit_without(row, fitted, training, refit).predictor(training.data.X)
-        left.record(row, training.data.y[:, None] - predicted.reshape(training.n_rows, -1))
-    return _table(fitted, left, leverage)
+        if repaired is None:
+            others = np.delete(np.arange(design.n_rows), row)
+            without = refitter.take(others).fit(model, fit, others)
+        else:  # a repair depends on every row, so it is made again
+            weight = fit.data.spread_out(left.weight * (np.arange(design.n_rows) != row))
+            own = kernel_design(repaired, replace(fit.data, weight=weight), model.intercept, 0.0, quiet=True)
+            without = replace(refitter, design=own).fit(model)
+        left.record(row, design.data.y[:, None] - without.function(design.data.X).reshape(design.n_rows, -1))
+    return _table(fit, left, leverage)
 
 
-def _is_repaired(training: Training, fit: Fit) -> bool:
-    """Whether the kernel was repaired, as a matrix or as the features that constraints need."""
-    return getattr(training.design, "repair", None) is not None or getattr(fit.features, "mix", None) is not None
-
-
-def _fit_without(row: int, fitted: Fitted, training: Training, refit: Refit) -> Fit:
-    fit = fitted.fit
-    if not _is_repaired(training, fit):
-        others = np.delete(np.arange(training.n_rows), row)
-        return refit(training.take(others), restricted(fit, others))
-    weight = training.data.weight.copy()  # a repair depends on every row, so it is made again
-    weight[row] = 0.0
-    data = replace(fitted.data, weight=fitted.data.spread_out(weight))
-    kernel = fit.features.kernel if isinstance(fit.features, KernelFeatures) else fit.kernel
-    on_kernel = replace(fit, features=None, kernel=kernel)
-    return refit(restored(replace(fitted, data=data, fit=on_kernel)), None)
+def _repaired(design: Design, fit: Fit) -> Kernel | None:
+    """The kernel if it was repaired, as a matrix or as the features that constraints need."""
+    if isinstance(design, KernelDesign):
+        return None if design.repair is None else design.kernel
+    features = fit.require_evidence().features
+    return features.kernel if isinstance(features, KernelFeatures) and features.mix is not None else None
 
 
 def _skip_rows_inside_tube(fit: Fit, left: _LeftOut) -> None:
     """Such a row changes nothing by leaving, as long as a free support vector fixes the intercept."""
-    size = np.abs(np.asarray(fit.beta))
-    if fit.objective.loss.epsilon and ((size > 0) & (size < fit.objective.C * left.weight)).any():
-        left.pending[size == 0] = False
+    if fit.epsilon and ((fit.beta != 0) & (fit.beta > fit.box[0]) & (fit.beta < fit.box[1])).any():
+        left.pending[fit.beta[fit.data.weight > 0] == 0] = False
 
 
-def _by_sweep(training: Training, fit: Fit, left: _LeftOut) -> None:
+def _by_sweep(refitter: Refitter, fit: Fit, left: _LeftOut) -> None:
     """Refit the pending rows as changes of one problem. Those that are not certified stay pending."""
-    if not suits_sweep(training) or fit.point is None:
+    point = fit.require_evidence().point
+    sweep = replace(refitter, options=Options(tol=fit.certificate.tol)).sweep([fit.model])
+    if sweep is None or point is None:
         return
-    leaving = LeavingOut(Sweep(training, fit.objective, Run("structured", fit.certificate.tol)), fit.point)
+    leaving = LeavingOut(sweep, point)
 
     def refit(rows: list[int]) -> None:
         with own_threads:  # counts this thread in, so that the products inside take no threads of their own
             for row, solved in zip(rows, leaving.without_each(rows), strict=True):
                 if solved is not None:
-                    left.record(row, np.asarray(solved.residual))
+                    left.record(row, solved.residual)
 
     pending = left.pending.nonzero()[0].tolist()
     batches = [pending[start : start + BATCH] for start in range(0, len(pending), BATCH)]
@@ -107,10 +108,10 @@ def _by_sweep(training: Training, fit: Fit, left: _LeftOut) -> None:
     map_threads(refit, batches, np.inf if len(leaving.near) > THREAD_ROWS else 0)
 
 
-def _table(fitted: Fitted, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:
+def _table(fit: Fit, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:
     """Rows of zero weight were never in the fit: they keep their residual, and have no influence."""
-    data, losses = fitted.data, fitted.fit.objective.losses
-    residual = fitted.residual.reshape(len(data.y), -1).copy()
+    data, losses = fit.data, fit.model.losses
+    residual = fit.residual.reshape(len(data.y), -1).copy()
     residual[data.weight > 0] = left.residual
     influence = data.spread_out(np.sqrt(left.shift / left.weight.sum()))
     tables = {

@@ -1,32 +1,30 @@
 """Prediction intervals: Student's for least squares, and cross-validated conformal ones for any model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
 from scipy.special import stdtrit
 
 from ..arrays import Array, Matrix, dense, tiles
-from ..data import Data
-from ..features import Predictor
-from ..fitting.result import Fit
+from ..features import Function
+from ..fitting.refitter import Refitter
+from ..fitting.result import ClosedForm, Fit
 from .summary import residual_variance, variance_factors
 
 N_FOLDS = 10
 ROUNDING = 1e-9  # keeps a product such as 0.9 × 10 from being rounded up to the next rank
 
 
-def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float, weight: Array | None) -> tuple[Array, Array]:
+def t_interval(fit: Fit, solved: ClosedForm, X: Matrix, level: float, weight: Array | None) -> tuple[Array, Array]:
     """The interval for new observations of variance σ²/weight, if the errors are independent and normal.
 
     Only the ratios of weights have a meaning, so the default is the mean weight of the fit, and not 1.
     """
-    assert fit.features is not None and fit.factor is not None
     if weight is not None and not weight.all():
         raise ValueError("A new row of weight zero has no finite interval. Every sample_weight must be positive.")
-    noise = fit.factor.n_rows / fit.factor.weight if weight is None else 1 / weight
-    variance, df = residual_variance(fit, intercept)
+    noise = solved.factor.n_rows / solved.factor.weight if weight is None else 1 / weight
+    variance, df = residual_variance(fit, solved)
     if df < 1:
         raise ValueError(
             "The model fits its rows exactly, which leaves none to estimate the noise from. "
@@ -34,10 +32,10 @@ def t_interval(fit: Fit, intercept: bool, X: Matrix, level: float, weight: Array
         )
     factors = np.empty(X.shape[0])
     for rows in tiles(X.shape[0], X.shape[1], at_least=4096):
-        features = dense(fit.features(X[rows]))
-        factors[rows] = variance_factors(fit, intercept, np.ones(len(features)), features)
+        features = dense(solved.features(X[rows]))
+        factors[rows] = variance_factors(solved, fit.model.intercept, np.ones(len(features)), features)
     half = stdtrit(df, (1 + level) / 2) * np.sqrt(variance * (noise + factors))
-    centre = fit.predictor(X)
+    centre = fit.function(X)
     return centre - half, centre + half
 
 
@@ -61,27 +59,30 @@ class HeldOut:
     size of its residual. ``scores`` is sorted, and ``fold`` says which fit each belongs to.
     """
 
-    predictors: list[Predictor]
+    functions: list[Function]
     scores: Array
     fold: Array
 
     @classmethod
-    def of(cls, data: Data, fit_without: Callable[[Array], Fit]) -> "HeldOut":
+    def of(cls, fit: Fit) -> "HeldOut":
         """Deal the rows of positive weight into folds at random, the same way on every call."""
+        data = fit.data
         rows = np.random.default_rng(0).permutation(data.weight.nonzero()[0])
         fold = np.arange(len(rows)) % N_FOLDS
-        predictors, scores = [], np.empty(len(rows))
+        functions, scores = [], np.empty(len(rows))
         for k in range(min(N_FOLDS, len(rows))):
-            held = rows[fold == k]
-            predictors.append(fit_without(held).predictor)
-            low, high = _outer_curves(predictors[-1], data.X[held])
+            held, weight = rows[fold == k], data.weight.copy()
+            weight[held] = 0.0
+            refitter = Refitter.of(fit.stated, replace(data, weight=weight), fit.trace.options, quiet=True)
+            functions.append(refitter.fit(fit.stated, fit, weight[data.weight > 0].nonzero()[0]).function)
+            low, high = _outer_curves(functions[-1], data.X[held])
             scores[fold == k] = np.maximum(low - data.y[held], data.y[held] - high)
         order = np.argsort(scores)
-        return cls(predictors, scores[order], fold[order])
+        return cls(functions, scores[order], fold[order])
 
     def interval(self, X: Matrix, rank: int) -> tuple[Array, Array]:
         """The ends of the interval at each row of X."""
-        low, high = np.stack([_outer_curves(predictor, X) for predictor in self.predictors], axis=-1)
+        low, high = np.stack([_outer_curves(function, X) for function in self.functions], axis=-1)
         lower, upper = -self._order_statistic(-low, rank), self._order_statistic(high, rank)
         middle = (lower + upper) / 2  # negative scores can make the ends pass where the curves are close
         return np.minimum(lower, middle), np.maximum(upper, middle)
@@ -102,6 +103,6 @@ class HeldOut:
         return result
 
 
-def _outer_curves(predictor: Predictor, X: Matrix) -> tuple[Array, Array]:
-    curves = predictor(X).reshape(X.shape[0], -1)
+def _outer_curves(function: Function, X: Matrix) -> tuple[Array, Array]:
+    curves = function(X).reshape(X.shape[0], -1)
     return curves.min(axis=1), curves.max(axis=1)

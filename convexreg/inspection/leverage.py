@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import cho_factor, lapack, null_space
 
 from ..arrays import Array, dense, squared_norms, tiles
-from ..design import FeatureDesign, KernelDesign
-from ..fitting.result import Fit, Training
+from ..design import Design, FeatureDesign, KernelDesign
+from ..fitting.result import ClosedForm, Dual, Fit
 from ..limits import fits_in_memory, require_memory
 from ..linalg.inverse import invert
 from ..threads import blas_threads
@@ -25,21 +25,21 @@ class Settled:
     shift: Array
 
 
-def closed_form(training: Training, fit: Fit, residual: Array) -> tuple[Array, Settled | None]:
+def closed_form(design: Design, fit: Fit, residual: Array) -> tuple[Array, Settled | None]:
     """Every row's leverage, and the rows that need no refit."""
-    design, weight = training.design, training.data.weight
-    if fit.through_cvxpy:
+    weight = design.data.weight
+    if fit.as_written:
         return np.full(len(weight), np.nan), None
     if isinstance(design, KernelDesign):
-        remainder, reach = _kernel_hat(design, fit.objective.unit / fit.objective.C, weight)
+        remainder, reach = _kernel_hat(design, fit.model.unit / fit.model.C, weight)
     else:
-        root = _hat_root(training, fit)
+        root = _hat_root(design.explicit(), fit)
         remainder = 1 - weight * squared_norms(root, axis=1)
         reach = weight**2 * np.einsum("ij,ij->i", root @ (root.T @ (root * weight[:, None])), root)
-    if fit.rules or getattr(design, "repair", None) is not None:
+    if fit.constraints or not fit.model.is_elastic_net or isinstance(design, KernelDesign) and design.repair:
         return 1 - remainder, None
-    if fit.objective.l1:
-        return 1 - remainder, _lasso_without_each(training, fit, residual)
+    if fit.model.l1:
+        return 1 - remainder, _lasso_without_each(design.explicit(), fit, residual)
     rows = (remainder > LEAST_REMAINDER).nonzero()[0]
     left_out = residual[rows] / remainder[rows]
     return 1 - remainder, Settled(rows, left_out, reach[rows] * left_out**2)
@@ -60,32 +60,30 @@ def _kernel_hat(design: KernelDesign, ridge: float, weight: Array) -> tuple[Arra
     return remainder, others + weight * (1 - remainder) ** 2
 
 
-def _centred(training: Training) -> Array:
+def _centred(design: FeatureDesign) -> Array:
     """The features, dense, and less their weighted mean if there is an intercept."""
-    assert isinstance(training.design, FeatureDesign)
-    n, d = training.design.matrix.shape
+    n, d = design.matrix.shape
     require_memory(32 * n * d, f"The leverage of {n:,} rows on {d:,} terms", "Use fewer rows or terms.")
-    rows = dense(training.design.matrix)
-    if not training.intercept or not d:
+    rows = dense(design.matrix)
+    if not design.intercept or not d:
         return rows
     rows = rows - rows[0]  # first, so that a large offset costs the mean no digits
-    return rows - np.average(rows, axis=0, weights=training.data.weight)
+    return rows - np.average(rows, axis=0, weights=design.data.weight)
 
 
-def _hat_root(training: Training, fit: Fit) -> Array:
+def _hat_root(design: FeatureDesign, fit: Fit) -> Array:
     """Z with H = Z·Zᵀ·diag(weight), where H takes targets to predictions while the same constraints bind."""
-    assert isinstance(training.design, FeatureDesign)
-    if fit.objective.l1 and not fit.rules:
-        used = training.design.matrix[:, np.flatnonzero(np.asarray(fit.w))]
-        training = replace(training, design=replace(training.design, matrix=used))
-    features, weight = _centred(training), training.data.weight
-    constant = np.ones((len(weight), int(training.intercept)))
-    if fit.inverse is not None:
-        return np.hstack([features @ fit.inverse.root, constant / weight.sum() ** 0.5])
+    if fit.model.l1 and not fit.constraints:
+        used = design.matrix[:, np.flatnonzero(np.asarray(fit.w))]
+        design = replace(design, matrix=used)
+    features, weight = _centred(design), design.data.weight
+    constant = np.ones((len(weight), int(design.intercept)))
+    if isinstance(fit.evidence, ClosedForm):
+        return np.hstack([features @ fit.evidence.inverse.root, constant / weight.sum() ** 0.5])
     rows = np.hstack([features, constant])
-    penalty = np.sqrt(fit.objective.l2 / fit.objective.C) * np.eye(features.shape[1], rows.shape[1])
+    penalty = np.sqrt(fit.model.l2 / fit.model.C) * np.eye(features.shape[1], rows.shape[1])
     stacked = np.vstack([rows * np.sqrt(weight)[:, None], penalty])
-    if fit.rules:
+    if fit.constraints or not fit.model.is_elastic_net:
         free = _free_directions(fit)
         rows = rows @ free
         stacked = stacked @ free
@@ -95,33 +93,34 @@ def _hat_root(training: Training, fit: Fit) -> Array:
 
 def _free_directions(fit: Fit) -> Array:
     """A basis of the changes of the coefficients that keep every binding constraint binding."""
-    assert fit.problem is not None and fit.point is not None
-    lower, upper = fit.problem.edges(fit.point.beta)
-    binding = dense(fit.problem.A[(lower == upper) & (fit.problem.q == 0)])
-    size = fit.problem.column_size
+    assert isinstance(fit.evidence, Dual) and fit.evidence.problem is not None
+    problem = fit.evidence.problem
+    lower, upper = problem.edges(fit.evidence.point.beta)
+    binding, size = dense(problem.A[(lower == upper) & (problem.q == 0)]), problem.column_size
     return (null_space(binding / size) if len(binding) else np.eye(len(size))) / size[:, None]
 
 
-def _lasso_without_each(training: Training, fit: Fit, residual: Array) -> Settled | None:
+def _lasso_without_each(design: FeatureDesign, fit: Fit, residual: Array) -> Settled | None:
     """Solve for the same coefficients and signs without each row, and keep the rows where that is optimal.
 
-    The penalty is on the mean loss, so beside the summed loss it shrinks by the share of weight that leaves.
+    If the penalty is on the mean loss, then beside the summed loss it shrinks by the share of weight that leaves.
     """
-    assert fit.w is not None
-    if not fits_in_memory(32 * len(residual) * len(fit.w)):
+    w = fit.require_evidence().w
+    if not fits_in_memory(32 * len(residual) * len(w)):
         return None
-    features, used, total = _centred(training), fit.w.nonzero()[0], training.total_weight
-    l1, l2 = fit.objective.l1 * total, fit.objective.l2 * total
-    gram = (features[:, used].T * training.data.weight) @ features
-    gradient = (training.data.weight * residual) @ features
+    features, used, total = _centred(design), w.nonzero()[0], design.total_weight
+    l1, l2 = fit.model.l1 / fit.model.C, fit.model.l2 / fit.model.C
+    gram = (features[:, used].T * design.data.weight) @ features
+    gradient = (design.data.weight * residual) @ features
     values, vectors = np.linalg.eigh(gram[:, used])
     if len(used) and values[0] + l2 < RESOLVED * values[-1]:
         return None
 
     def without(rows: slice) -> tuple[Array, Array, Array]:
-        weight, x = training.data.weight[rows], features[rows]
+        weight, x = design.data.weight[rows], features[rows]
         share = weight / total
-        stretch = 1 / (1 - share) if training.intercept else 1.0  # the mean moves away from a row that leaves
+        stretch = 1 / (1 - share) if design.intercept else 1.0  # the mean moves away from a row that leaves
+        share = share * fit.stated.mean_loss
         leaving, turned = weight * stretch, x[:, used] @ vectors
         diagonal = values + l2 * (1 - share[:, None])
         along, released = turned / diagonal, np.outer(share, gradient[used] @ vectors) / diagonal
@@ -131,9 +130,9 @@ def _lasso_without_each(training: Training, fit: Fit, residual: Array) -> Settle
         change = step @ vectors.T
         slope = np.abs(gradient - change @ gram - x * (leaving * error)[:, None])
         slope[:, used] = 0.0
-        same_signs = (np.sign(fit.w[used] + change) == np.sign(fit.w[used])).all(axis=1)  # type: ignore[index]
+        same_signs = (np.sign(w[used] + change) == np.sign(w[used])).all(axis=1)
         optimal = same_signs & (slope.max(axis=1) <= l1 * (1 - share)) & (remainder > LEAST_REMAINDER)
-        return optimal, stretch * error, step**2 @ values + training.intercept * (leaving * error) ** 2 / total
+        return optimal, stretch * error, step**2 @ values + design.intercept * (leaving * error) ** 2 / total
 
     optimal, left_out, shift = map(np.concatenate, zip(*map(without, tiles(*features.shape)), strict=True))
     return Settled(optimal.nonzero()[0], left_out[optimal], shift[optimal])

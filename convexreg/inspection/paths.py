@@ -1,38 +1,42 @@
-"""A model's fits along one parameter, as a table."""
+"""A model's fits along one parameter, and its solver's iterates, as tables."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..fitting.fitted import Fitted
-from ..fitting.restore import restored
-from ..fitting.result import Fit, term_names
+from ..fitting.binding import restored
+from ..fitting.fit import fit as solved
+from ..fitting.refitter import Refitter, design_key
+from ..fitting.result import DualOfRows, Fit
+from ..fitting.task import Task
+from ..model import Model
+from ..solvers.trace import Options, Trace
 from .tables import REGIONS
 
 KINDS = ("coefficients", "multipliers", "regions")
 N_VALUES = 21
 
 
-def default_values(parameter: str, value: Any, fitted: Fitted) -> Array:
+def default_values(parameter: str, value: float, fit: Fit) -> Array:
     """A range over which the parameter matters, given its present value."""
     if parameter in ("quantile", "nu", "l1_ratio"):
         return np.arange(1, 20) / 20
     if parameter == "epsilon":  # a tube of half the range covers every row
-        return np.linspace(0, np.ptp(fitted.data.y[fitted.data.weight > 0]) / 2 or 1.0, N_VALUES)
+        return np.linspace(0, np.ptp(fit.data.y[fit.data.weight > 0]) / 2 or 1.0, N_VALUES)
     if parameter == "delta":
-        value = fitted.fit.objective.loss.hi
-    if parameter == "alpha" and fitted.fit.objective.l1:
-        return value * (_emptying_factor(fitted) or 1.0) * np.logspace(-3, 0, N_VALUES)
+        value = fit.model.loss.hi
+    if parameter == "alpha" and fit.model.l1:
+        return value * (_emptying_factor(fit) or 1.0) * np.logspace(-3, 0, N_VALUES)
     return (value or 1.0) * np.logspace(-2, 2, N_VALUES)
 
 
-def _emptying_factor(fitted: Fitted) -> float:
+def _emptying_factor(fit: Fit) -> float:
     """The multiple of the present L1 penalty that removes every coefficient."""
-    reduced, objective = restored(fitted).squares.reduced, fitted.fit.objective
-    return float(objective.C * np.abs(reduced[:, -1] @ reduced[:, :-1]).max() / objective.l1)
+    reduced, model = restored(fit).explicit().squares.reduced, fit.model
+    return float(model.C * np.abs(reduced[:, -1] @ reduced[:, :-1]).max() / model.l1)
 
 
 def kind_of(show: str | None, fit: Fit) -> str:
@@ -43,47 +47,65 @@ def kind_of(show: str | None, fit: Fit) -> str:
         raise ValueError(f"show must be one of {KINDS}; got {show!r}.")
     if show == "coefficients" and fit.coef is None:
         raise ValueError("A model with a nonlinear kernel has no coefficients. Use show='multipliers'.")
-    if show == "regions" and np.isinf(fit.objective.loss.hi):
+    if show == "regions" and not fit.model.loss.is_bounded:
         raise ValueError("A squared loss has no tube, so its rows have no regions. Use show='multipliers'.")
     return show
 
 
-def path_table(index: pd.Index, fits: Iterable[Fitted], kind: str) -> pd.DataFrame:
+def fits_along(models: list[Model], fit: Fit) -> Iterator[Fit]:
+    """The fit of each model to the rows of ``fit``, each from the one before."""
+    for _, group in groupby(models, design_key):
+        alike, found = list(group), None
+        refitter = Refitter.of(alike[0], fit.data, fit.trace.options, quiet=True)
+        for model in alike:
+            found = refitter.fit(model, found)
+            yield found.on(fit.data)
+
+
+def path_table(index: pd.Index, fits: Iterable[Fit], kind: str) -> pd.DataFrame:
     """A row for each fit. The fits are read one at a time, and none is kept."""
     totals, details = [], []
-    for fitted in fits:
-        totals.append((fitted.fit.certificate.primal_objective, _support_size(fitted)))
-        details.append(_detail(fitted, kind).T.ravel())
+    for fit in fits:
+        totals.append((fit.certificate.primal_objective, _support_size(fit)))
+        details.append(_detail(fit, kind).T.ravel())
     values = np.array(REGIONS, object)[np.array(details)] if kind == "regions" else np.array(details)
     parts = [
         pd.DataFrame(totals, columns=["objective", "n_support"]),
-        pd.DataFrame(values, columns=_labels(fitted, kind), dtype=values.dtype),
+        pd.DataFrame(values, columns=_labels(fit, kind), dtype=values.dtype),
     ]
     table = pd.concat(parts, axis=1).set_axis(index)
     table.attrs["show"] = kind
     return table
 
 
-def _support_size(fitted: Fitted) -> int:
+def _support_size(fit: Fit) -> int:
     """Terms with a coefficient if the loss is smooth, and otherwise rows with a multiplier."""
-    if fitted.fit.objective.loss.q and fitted.fit.coef is not None:
-        return int(np.count_nonzero(fitted.fit.coef))
-    return int(fitted.beta.reshape(len(fitted.beta), -1).any(axis=1).sum())
+    if fit.model.loss.q and fit.coef is not None:
+        return int(np.count_nonzero(fit.coef))
+    return int(fit.beta.reshape(len(fit.beta), -1).any(axis=1).sum())
 
 
-def _detail(fitted: Fitted, kind: str) -> Array:
+def _detail(fit: Fit, kind: str) -> Array:
     if kind == "coefficients":
-        return np.asarray(fitted.fit.coef)
-    if kind == "multipliers":
-        return fitted.beta
-    loss = fitted.fit.objective.loss
-    beyond = np.abs(fitted.residual) - loss.hi if loss.q else fitted.excess
-    return np.sign(beyond).astype(int) + 1
+        return np.asarray(fit.coef)
+    return fit.beta if kind == "multipliers" else fit.regions
 
 
-def _labels(fitted: Fitted, kind: str) -> pd.Index:
-    names = term_names(fitted.fit.features, fitted.data) if kind == "coefficients" else list(fitted.data.index)
-    losses = fitted.fit.objective.losses
+def _labels(fit: Fit, kind: str) -> pd.Index:
+    names = fit.term_names if kind == "coefficients" else list(fit.data.index)
+    losses = fit.model.losses
     if len(losses) > 1:
         names = [f"{name} @ {loss.hi:g}" for loss in losses for name in names]
     return pd.Index(names, dtype=object, tupleize_cols=False)
+
+
+def iterates(fit: Fit) -> pd.DataFrame:
+    """The primal and the dual objective at each iterate of a new solve by the structured route."""
+    model, trace = fit.model, Trace(Options("structured"), history=[])
+    by_factor = model.loss.is_squared and not isinstance(fit.evidence, DualOfRows)
+    if model.constraints or not model.lowerable or by_factor or len(model.losses) > 1:
+        raise ValueError("Iterates are listed for one curve with a piecewise loss and no constraints, such as an SVR.")
+    last = solved(Task(model, restored(fit.with_rows()), trace)).certificate
+    rows = [(k, model.unit * primal, model.unit * dual) for k, primal, dual in trace.history or []]
+    rows.append((trace.n_iter + 1, last.primal_objective, last.dual_objective))
+    return pd.DataFrame(rows, columns=["iteration", "primal", "dual"]).set_index("iteration")

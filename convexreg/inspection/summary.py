@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from ..arrays import EPS, Array, squared_norms
 from ..display import Cells, Report
-from ..fitting.result import Fit
+from ..fitting.result import ClosedForm, Fit
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,48 +44,44 @@ class Summary(Report):
         return f"Least squares of {self.target} on {self.n_rows:,} rows", [header, *rows], [f"{fit}; {error}."]
 
 
-def residual_variance(fit: Fit, intercept: bool) -> tuple[float, int]:
+def residual_variance(fit: Fit, solved: ClosedForm) -> tuple[float, int]:
     """σ², or NaN if nothing is left to estimate it from, and its degrees of freedom."""
-    assert fit.factor is not None and fit.inverse is not None
-    df = fit.factor.n_rows - fit.inverse.rank - intercept
+    df = solved.factor.n_rows - solved.inverse.rank - fit.model.intercept
     return (fit.certificate.primal_objective / df if df > 0 else np.nan), df
 
 
-def variance_factors(fit: Fit, intercept: bool, constant: Array, features: Array) -> Array:
+def variance_factors(solved: ClosedForm, intercept: bool, constant: Array, features: Array) -> Array:
     """The variance, over σ², of constant·b + features·w for each row of ``features``."""
-    assert fit.factor is not None and fit.inverse is not None
     if not intercept:
-        return squared_norms(features @ fit.inverse.root, axis=1)
-    centred = (features - np.outer(constant, fit.factor.origin[:-1])) - np.outer(constant, fit.factor.offset[:-1])
-    return squared_norms(centred @ fit.inverse.root, axis=1) + constant**2 / fit.factor.weight
+        return squared_norms(features @ solved.inverse.root, axis=1)
+    centred = (features - np.outer(constant, solved.factor.origin[:-1])) - np.outer(constant, solved.factor.offset[:-1])
+    return squared_norms(centred @ solved.inverse.root, axis=1) + constant**2 / solved.factor.weight
 
 
-def spans_constant(fit: Fit) -> bool:
+def spans_constant(solved: ClosedForm) -> bool:
     """Whether some combination of the terms is 1 in every row, as a column of ones or a full one-hot set is."""
-    assert fit.factor is not None and fit.inverse is not None
-    R = fit.factor.moved(np.zeros_like(fit.factor.origin)).R
+    R = solved.factor.moved(np.zeros_like(solved.factor.origin)).R
     ones, terms = R[:, 0], R[:, 1:-1]
-    orthonormal = terms @ fit.inverse.root
+    orthonormal = terms @ solved.inverse.root
     w = np.zeros(terms.shape[1])
     for _ in range(2):  # the second pass removes the rounding of the first
-        w += fit.inverse.root @ ((ones - terms @ w) @ orthonormal)
-    rounding = EPS * (fit.factor.n_rows + len(w))  # the bound for sums over the rows, and then over the terms
+        w += solved.inverse.root @ ((ones - terms @ w) @ orthonormal)
+    rounding = EPS * (solved.factor.n_rows + len(w))  # the bound for sums over the rows, and then over the terms
     return bool(np.linalg.norm(ones - terms @ w) <= rounding * (np.linalg.norm(terms, axis=0) @ np.abs(w)))
 
 
-def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: float) -> Summary:
+def summary(fit: Fit, solved: ClosedForm, level: float) -> Summary:
     """The table for a least-squares fit. It needs only the factor, not the rows."""
-    assert fit.factor is not None and fit.features is not None and fit.coef is not None
-    variance, df = residual_variance(fit, intercept)
-    expansion = fit.features.expansion()
+    (variance, df), intercept, names = residual_variance(fit, solved), fit.model.intercept, fit.term_names
+    expansion = solved.features.expansion()
     functionals = np.eye(len(names) + 1)[:, 1:] if expansion is None else expansion
     keep = slice(not intercept, None)
-    error = np.sqrt(variance * variance_factors(fit, intercept, np.eye(1, len(names) + 1)[0], functionals))[keep]
-    centred = intercept or spans_constant(fit)
-    coef, total = np.append(fit.intercept, fit.coef)[keep], (fit.factor.R[int(centred) :, -1] ** 2).sum()
+    error = np.sqrt(variance * variance_factors(solved, intercept, np.eye(1, len(names) + 1)[0], functionals))[keep]
+    centred = intercept or spans_constant(solved)
+    coef, total = np.append(fit.intercept, np.asarray(fit.coef))[keep], (solved.factor.R[int(centred) :, -1] ** 2).sum()
     with np.errstate(divide="ignore", invalid="ignore"):
         t, unexplained = coef / error, fit.certificate.primal_objective / total
-        adjusted = 1 - variance / total * (fit.factor.n_rows - centred)
+        adjusted = 1 - variance / total * (solved.factor.n_rows - centred)
     half = stdtrit(df, (1 + level) / 2) * error
     columns = {
         "coef": coef,
@@ -96,4 +92,6 @@ def summary(fit: Fit, intercept: bool, names: list[str], target: str, level: flo
         "upper": coef + half,
     }
     table = pd.DataFrame(columns, index=["intercept", *names][keep])
-    return Summary(table, float(1 - unexplained), float(adjusted), variance**0.5, fit.factor.n_rows, df, level, target)
+    return Summary(
+        table, float(1 - unexplained), float(adjusted), variance**0.5, solved.factor.n_rows, df, level, fit.data.target
+    )

@@ -3,26 +3,25 @@
 import numpy as np
 import pandas as pd
 
-from ..fitting.fitted import Fitted
-from ..fitting.result import Price
+from ..fitting.result import Fit, Price
+from ..losses import EpsilonInsensitive
 
 REGIONS = ["inside", "edge", "outside"]
 
 
-def kkt_table(fitted: Fitted) -> pd.DataFrame:
+def kkt_table(fit: Fit) -> pd.DataFrame:
     """One row for each training row. Several curves get a block of columns each, under their level."""
-    data, losses, residual = fitted.data, fitted.fit.objective.losses, fitted.residual
-    y = np.broadcast_to(data.y.reshape(-1, *[1] * (residual.ndim - 1)), residual.shape)
-    columns = {"y": y, "prediction": fitted.prediction, "residual": residual}
-    if losses[0].q or losses[0].lo > -1:
-        columns["multiplier"] = fitted.beta
+    data, losses, residual = fit.data, fit.model.losses, fit.residual
+    y = np.broadcast_to(fit.by_row(data.y), residual.shape)
+    columns = {"y": y, "prediction": fit.prediction, "residual": residual}
+    if not isinstance(losses[0], EpsilonInsensitive):
+        columns["multiplier"] = fit.beta
     else:
-        columns |= {"alpha": np.maximum(fitted.beta, 0.0), "alpha_star": np.maximum(-fitted.beta, 0.0) + 0.0}
+        columns |= {"alpha": np.maximum(fit.beta, 0.0), "alpha_star": np.maximum(-fit.beta, 0.0) + 0.0}
     if not losses[0].q:
-        columns["xi_plus"], columns["xi_minus"] = fitted.slacks
-    if np.isfinite(losses[0].hi):
-        beyond = np.abs(residual) - losses[0].hi if losses[0].q else fitted.excess
-        columns["region"] = np.sign(beyond).astype(int) + 1
+        columns["xi_plus"], columns["xi_minus"] = fit.slacks
+    if losses[0].is_bounded:
+        columns["region"] = fit.regions
 
     def table(curve: int) -> pd.DataFrame:
         own = {name: values[:, curve] if values.ndim == 2 else values for name, values in columns.items()}

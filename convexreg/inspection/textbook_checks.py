@@ -11,8 +11,9 @@ from scipy.linalg import qr
 
 from ..arrays import EPS, TINY, Array, dense, squared_norms, typical
 from ..design import KernelDesign
+from ..fitting.result import ClosedForm
 from ..formulations.formulation import Formulation
-from ..kernels import Precomputed
+from ..kernels import Linear, Precomputed
 from ..targets import origin
 from .comparing import VALUES, Comparer
 from .verification import Check, compare
@@ -24,13 +25,12 @@ def textbook_checks(judge: Comparer, reduced: bool) -> Iterator[Check]:
     """The comparisons. With ``reduced``, a squared loss is stated on a factor of the rows."""
     checks = _Textbook(judge, reduced)
     fit, views = judge.fit, judge.views
-    primal = views.primal_of(checks.X, checks.y, sample_weight=checks.weight)
+    primal = views.primal_of(checks.X, checks.y, checks.weight)
     primal = views.with_constraints(primal, views.explicit[0].features, checks.centre, checks.offset)
     if not judge.solved(primal, "primal"):
         return
     yield from checks.against_primal(primal)
-    has_plain_dual = views.dual_of is not None and not fit.rules and len(fit.objective.losses) == 1
-    if has_plain_dual and not reduced and (fit.objective.l2 or not checks.squared):
+    if views.has_plain_dual and not reduced and (fit.model.l2 or not checks.squared):
         yield from checks.against_dual(primal)
 
 
@@ -39,35 +39,36 @@ class _Textbook:
         self.judge, self.fit = judge, judge.fit
         design, self.w = judge.views.explicit
         self.features = design.matrix
-        self.squared = np.isinf(self.fit.objective.loss.hi) and judge.views.dual_of is not None
+        self.squared = self.fit.model.loss.is_squared and self.fit.model.lowerable
+        self.inverse = self.fit.evidence.inverse if isinstance(self.fit.evidence, ClosedForm) else None
         self.offset, self.centre = 0.0, np.zeros(len(self.w))
-        if judge.training.intercept and reduced:
-            factor = judge.training.squares.factor
+        if judge.design.intercept and reduced:
+            factor = design.squares.factor
             self.centre, self.offset = (factor.origin + factor.offset)[:-1], (factor.origin + factor.offset)[-1]
-        elif judge.training.intercept:
+        elif judge.design.intercept:
             self.centre, self.offset = typical(dense(design.matrix)), origin(judge.y)
         if reduced:
-            self.X, self.y, self.weight = judge.training.squares.equivalent_rows()
+            self.X, self.y, self.weight = design.squares.equivalent_rows()
         else:
             self.X, self.y, self.weight = dense(design.matrix) - self.centre, judge.y - self.offset, judge.weight
-        if self.fit.inverse is not None and self.fit.inverse.dependent.any():
-            self.X = self._without_redundant(self.X, self.fit.inverse.rank)
+        if self.inverse is not None and self.inverse.dependent.any():
+            self.X = self._without_redundant(self.X, self.inverse.rank)
         self.reach = np.sqrt(squared_norms(self.X, axis=1).max())
-        self.b_is_free = judge.training.intercept and not self.squared and not self._intercept_is_pinned()
+        self.b_is_free = judge.design.intercept and not self.squared and not self._intercept_is_pinned()
 
     def _without_redundant(self, X: Array, rank: int) -> Array:
         """X with its dependent columns set to zero. A solver would fit their rounding errors."""
-        spanning = X - X.mean(axis=0) * self.judge.training.intercept
+        spanning = X - X.mean(axis=0) * self.judge.design.intercept
         size = np.linalg.norm(spanning, axis=0) + 1e3 * EPS * np.linalg.norm(X + self.centre, axis=0) + TINY
         order = qr(spanning / size, mode="r", pivoting=True)[1]
         return X * np.isin(np.arange(X.shape[1]), order[:rank])
 
     def _intercept_is_pinned(self) -> bool:
         """Whether a free multiplier fixes b. Without one, b can be anywhere in an interval."""
-        beta, (lo, hi) = self.judge.views.fitted.beta, self.judge.views.fitted.box
+        beta, (lo, hi) = self.fit.beta, self.fit.box
         margin = WELL_INSIDE * np.minimum(hi - lo, np.abs(beta).max())
         free = (beta > lo + margin) & (beta < hi - margin)
-        if self.fit.objective.nu is not None:
+        if self.fit.model.nu is not None:
             return bool((free & (beta > margin)).any() and (free & (beta < -margin)).any())
         return bool((free & ((np.abs(beta) > margin) | (self.fit.epsilon == 0))).any(axis=0).all())
 
@@ -75,24 +76,24 @@ class _Textbook:
         difference = self.judge.predictions - fresh
         if self.b_is_free:
             name, difference = f"{name}, up to b", difference - difference.mean(axis=0)
-        tolerance = 100 * VALUES if self.fit.through_cvxpy else VALUES
+        tolerance = 100 * VALUES if self.fit.as_written else VALUES
         return self.judge.values(name, difference, 0.0, tolerance, rounding + self._leeway())
 
     def _leeway(self) -> float:
         """How far a fresh prediction may be off, given the fresh answers' own gaps."""
         if self.squared:
-            return float((2 * self.judge.doubt / (self.fit.objective.C * self.judge.weight.min())) ** 0.5)
+            return float((2 * self.judge.doubt / (self.fit.model.C * self.judge.weight.min())) ** 0.5)
         return 2 * self.judge.w_error * self.reach
 
     def against_primal(self, primal: Formulation) -> Iterator[Check]:
-        judge, inverse = self.judge, self.fit.inverse
+        judge, inverse = self.judge, self.inverse
         ours = "fit" if inverse is None else "closed form"
         yield judge.objectives(f"objective: {ours} against primal", judge.value, primal.problem.value)
         w = primal.variables["w"].value
         if inverse is not None:
             w = w * self.X.any(axis=0)
         b = np.ravel(primal.variables["b"].value) if "b" in primal.variables else 0.0
-        if self.squared or self.fit.objective.l2:
+        if self.squared or self.fit.model.l2:
             fresh = self.features @ w + (b + self.offset - self.centre @ w)
             rounding = 100 * EPS * np.max(np.abs(self.centre) @ np.abs(w))
             yield self._predictions(f"predictions: {ours} against primal", fresh, rounding)
@@ -103,12 +104,11 @@ class _Textbook:
             yield compare("coefficients: closed form against primal", self.w * size, w * size, scale, VALUES, leeway)
 
     def against_dual(self, primal: Formulation) -> Iterator[Check]:
-        judge, objective, X = self.judge, self.fit.objective, self.X
-        assert judge.views.dual_of is not None
-        design = judge.training.design
+        judge, model, X = self.judge, self.fit.model, self.X
+        design = judge.design
         K = design.gram.matrix() if isinstance(design, KernelDesign) else None
-        rows, kernel = (X, "linear") if K is None else (K, Precomputed())
-        dual = judge.views.dual_of(rows, self.y, kernel=kernel, sample_weight=self.weight)
+        rows, kernel = (X, Linear()) if K is None else (K, Precomputed())
+        dual = judge.views.dual_of(rows, self.y, self.weight, kernel)
         if not judge.solved(dual, "dual"):
             return
         values = {name: variable.value for name, variable in {**primal.variables, **dual.variables}.items()}
@@ -120,13 +120,13 @@ class _Textbook:
         f_rounding = (np.abs(X) @ w_rounding if K is None else 100 * EPS * np.abs(K) @ terms).max()
 
         name, rounding = "objective: primal against dual", w_rounding @ (np.abs(w) + w_rounding)
-        yield judge.objectives(name, primal.problem.value, -dual.problem.value, objective.unit * rounding)
-        if not objective.l2 or objective.l1:
+        yield judge.objectives(name, primal.problem.value, -dual.problem.value, model.unit * rounding)
+        if not model.l2 or model.l1:
             return
         name = "w against Σ(α − α*)φ(x)" if tube else "w against Σβφ(x)"
         scale = np.linalg.norm(w) + judge.y_scale / max(self.reach, 1e-100)
         yield compare(name, w, beta @ X, scale, VALUES, w_rounding + 2 * judge.w_error)
-        level = dual.constraints["balance"].dual_value / objective.unit if "balance" in dual.constraints else 0.0
+        level = dual.constraints["balance"].dual_value / model.unit if "balance" in dual.constraints else 0.0
         fresh = (X @ (beta @ X) if K is None else K @ beta) + level + self.offset
         yield self._predictions("predictions: fit against dual", fresh, f_rounding)
         if tube:
@@ -137,8 +137,8 @@ class _Textbook:
     def _intercepts(self, dual: Formulation, values: dict[str, Array], level: float, rounding: float) -> Check:
         if not self.b_is_free:
             return self.judge.values("the equality's multiplier against b", level, values["b"], VALUES, rounding)
-        C, rest = self.fit.objective.C * self.weight, self.y - self.X @ values["w"]
-        tube_cost = (self.fit.objective.nu or 0.0) * C.sum()
+        C, rest = self.fit.model.C * self.weight, self.y - self.X @ values["w"]
+        tube_cost = (self.fit.model.nu or 0.0) * C.sum()
 
         def loss(b: Array | float, epsilon: Array | float) -> float:
             return float(C @ np.maximum(np.abs(rest - b) - epsilon, 0.0) + tube_cost * epsilon)
@@ -149,7 +149,7 @@ class _Textbook:
         return self.judge.objectives("the equality's multiplier is an optimal b", of_dual, of_primal, rounding)
 
     def _multipliers(self, primal: Formulation, values: dict[str, Array]) -> Iterator[Check]:
-        judge, X, C = self.judge, self.X, self.fit.objective.C * self.weight
+        judge, X, C = self.judge, self.X, self.fit.model.C * self.weight
         alpha, alpha_star, epsilon = values["alpha"], values["alpha_star"], values.get("epsilon", self.fit.epsilon)
         residual = self.y - X @ values["w"] - values["b"]
         of_primal = primal.constraints["upper_tube"].dual_value - primal.constraints["lower_tube"].dual_value

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Numbers
 from ..display import Cells, Report
 
 
@@ -24,7 +24,9 @@ class Check:
         return bool(self.size <= self.tolerance)
 
 
-def compare(name: str, ours: Any, theirs: Any, scale: Any, tolerance: float, rounding: Any = 0.0) -> Check:
+def compare(
+    name: str, ours: Numbers, theirs: Numbers, scale: Numbers, tolerance: float, rounding: Numbers = 0.0
+) -> Check:
     """The largest difference over ``scale``. What ``rounding`` alone can cause widens the tolerance."""
     scale = np.maximum(scale, 1e-300)
     size = np.max(np.abs(np.subtract(ours, theirs)) / scale, initial=0.0)

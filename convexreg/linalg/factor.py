@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from .. import targets
+from .. import targets, thresholds
 from ..arrays import EPS, Array, Matrix, dense, scale_rows, tiles, typical
 from ..limits import require_memory
 from ..threads import blas_threads, map_threads
 from .products import weighted_gram
 
 RESOLVED = 1e-6  # eigenvalues of a scaled Gram matrix above this keep ten digits
-SMALL = 5_000  # entries up to which one QR factorisation is quickest
 MAX_PARTS = 16  # partial sums of a pass, so that their memory does not grow with the rows
 
 
@@ -135,7 +134,7 @@ def factor(rows: Rows) -> Factor:
         f"The factor of {n:,} rows and {d:,} columns",
         "Use fewer columns, or KernelRidge(kernel='linear'), whose memory grows with the rows alone.",
     )
-    if n * d <= SMALL or n < d + 2:
+    if n * d <= thresholds.SMALL_QR or n < d + 2:
         return Factor(_reduced(rows.whole()), rows.origin, n)
     gram = rows.gram()
     size = np.sqrt(gram.diagonal())

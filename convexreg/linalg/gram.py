@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .. import thresholds
 from ..arrays import Array, Matrix, dense, squared_norms, tiles, typical
 from ..kernels import Kernel, Linear
-from ..threads import WORTH_THREADS, map_threads
+from ..threads import map_threads
 from .kernel_values import (
-    SMALL,
     Tiled,
     base_two_rate,
     is_narrow_rbf,
@@ -19,7 +19,6 @@ from .kernel_values import (
 
 WORTH_SHARING = 0.03  # the share of the rows that must be repeats
 FEW_POINTS = 200  # fewer than fill one tile of the compiled loops
-SYMMETRIC_FROM = 257  # nonzero weights, from which using each kernel value twice saves time
 
 
 class Gram:
@@ -30,7 +29,7 @@ class Gram:
 
     diagonal: Array
     nanoseconds = 0.2  # for one entry of a float32 product; the solvers weigh their options by it
-    whole_rows = 1024  # rows up to which SMO does best on the whole matrix, and not on blocks of it
+    stored = False  # whether its values lie in memory
     on_demand = False  # whether a product computes the values, and so is far quicker in float32
     repeats = False  # whether some rows are known to be equal
 
@@ -67,14 +66,14 @@ class StoredGram(Gram):
     """K held in memory."""
 
     nanoseconds = 0.3
-    whole_rows = 6000  # gathering a block costs a cache miss for each entry
+    stored = True
 
     def __init__(self, values: Array) -> None:
         self.values, self.diagonal = values, values.diagonal().copy()
 
     def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         if not float32:
-            if len(rows) * len(self.values) <= 8 * SMALL:
+            if len(rows) * len(self.values) <= 8 * thresholds.SMALL_KERNEL:
                 return self.values.take(rows, axis=0).take(columns, axis=1)
             out = np.empty((len(rows), len(columns)))
             parts = tiles(len(rows), len(self.values), at_least=8)
@@ -101,7 +100,7 @@ class StoredGram(Gram):
         return total if rows is None else total[rows]
 
     def times(self, beta: Array) -> Array:
-        return self.values.dot(beta) if self.values.size <= 8 * SMALL else super().times(beta)
+        return self.values.dot(beta) if self.values.size <= 8 * thresholds.SMALL_KERNEL else super().times(beta)
 
 
 class LinearGram(Gram):
@@ -182,7 +181,7 @@ def sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
     from . import loops
 
     work, half = 60 * len(rows) * matrix.shape[1], len(rows) // 2
-    if work < WORTH_THREADS:
+    if work < thresholds.WORTH_THREADS:
         return loops.sum_rows(matrix, rows, weights)
     parts = map_threads(lambda s: loops.sum_rows(matrix, rows[s], weights[s]), [slice(half), slice(half, None)], work)
     return parts[0] + parts[1]
@@ -220,7 +219,7 @@ class NarrowRBFGram(Gram):
 
     def times(self, beta: Array) -> Array:
         (X, rate), support, others = self.exact, (beta != 0).nonzero()[0], (beta == 0).nonzero()[0]
-        if len(support) < SYMMETRIC_FROM:
+        if len(support) < thresholds.SYMMETRIC_FROM:
             return super().times(beta)
         total = np.empty(len(beta))
         total[support] = rbf_symmetric_sum(X.take(support, axis=0), rate, beta[support])
@@ -241,7 +240,7 @@ class IndexedGram(Gram):
         base, index = self.base, self.index
         self.diagonal, self.on_demand = base.diagonal[index], base.on_demand
         self.nanoseconds = base.nanoseconds * min(1.0, len(base.diagonal) / max(len(index), 1))
-        self.whole_rows = base.whole_rows if len(index) < 1.5 * len(base.diagonal) else Gram.whole_rows
+        self.stored = base.stored and len(index) < 1.5 * len(base.diagonal)
 
     def block(self, rows: Array, columns: Array, float32: bool = False) -> Array:
         mapped = self.index[rows]
@@ -293,7 +292,7 @@ def _distinct_rows(X: Array) -> tuple[Array, Array] | None:
 def make_gram(kernel: Kernel, X: Matrix, cache_bytes: float, compiled: bool) -> Gram:
     """The quickest operator for a semidefinite kernel that stores at most ``cache_bytes``."""
     n = X.shape[0]
-    if n * n <= SMALL:
+    if n * n <= thresholds.SMALL_KERNEL:
         return StoredGram(kernel.matrix(X, X))
     if isinstance(X, np.ndarray) and (repeats := _distinct_rows(X)):
         return IndexedGram(make_gram(kernel, repeats[0], cache_bytes, compiled), repeats[1], repeats=True)

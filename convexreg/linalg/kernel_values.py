@@ -7,24 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from .. import thresholds
 from ..arrays import Array, Matrix, squared_norms, tiles
-from ..kernels import FEW_COLUMNS, RBF, SAFE_EXPONENT, Kernel, OfProducts
-from ..threads import WORTH_THREADS, map_threads
+from ..kernels import RBF, SAFE_EXPONENT, Kernel, OfProducts
+from ..threads import map_threads
 
 EXP_FLOPS = 40  # what one kernel value costs beside its inner product
-SMALL = 40_000  # entries of K up to which NumPy alone is as quick as anything
 PRODUCT_TILE = 384  # rows and columns of one matrix product: enough for BLAS to reach full speed
 SYMMETRIC_PIECES = 64  # of equal work; each holds a sum for every row
 
 
 def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix) -> Array:
     """kernel.matrix(X, Z)."""
-    return kernel.matrix(X, Z) if X.shape[0] * Z.shape[0] <= SMALL else Tiled.of(kernel, X, Z).matrix()
+    return (
+        kernel.matrix(X, Z) if X.shape[0] * Z.shape[0] <= thresholds.SMALL_KERNEL else Tiled.of(kernel, X, Z).matrix()
+    )
 
 
 def kernel_sum(kernel: Kernel, X: Matrix, Z: Matrix, weights: Array, compiled: bool) -> Array:
     """kernel.matrix(X, Z) @ weights, never holding more than a tile of the matrix."""
-    if X.shape[0] * Z.shape[0] <= SMALL or X.shape[0] == 1:
+    if X.shape[0] * Z.shape[0] <= thresholds.SMALL_KERNEL or X.shape[0] == 1:
         return kernel.matrix(X, Z) @ weights
     few_sums = weights.size <= 4 * len(weights)  # the compiled loop computes the values again for each
     if not (compiled and few_sums and X.shape[0] > 32 and is_narrow_rbf(kernel, X) and isinstance(Z, np.ndarray)):
@@ -130,7 +132,7 @@ def _extended(X: Array, centre: Array, root: float, place: int) -> Array:
 
 def is_narrow_rbf(kernel: Kernel, X: Matrix) -> bool:
     """Whether the compiled loops are the quickest way to these kernel values."""
-    return isinstance(kernel, RBF) and isinstance(X, np.ndarray) and X.shape[1] <= FEW_COLUMNS
+    return isinstance(kernel, RBF) and isinstance(X, np.ndarray) and X.shape[1] <= thresholds.FEW_COLUMNS
 
 
 def base_two_rate(kernel: Any) -> float:
@@ -155,7 +157,7 @@ def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array) -> Array:
     n_tiles = -(-len(points) // loops.TILE)
     step = loops.TILE * max(1, min((n_tiles + 1) // 2, 20_000 // (len(centres) + 1)))
     flops = len(points) * len(centres) * points.itemsize * (points.shape[1] + 6)
-    if flops < WORTH_THREADS:
+    if flops < thresholds.WORTH_THREADS:
         step = max(1, len(points))
 
     def add(start: int) -> None:
@@ -172,7 +174,7 @@ def rbf_symmetric_sum(points: Array, rate: float, weights: Array) -> Array:
     skip = -len(points) % loops.TILE  # the short tile comes first, where it meets the fewest centres
     points, weights = np.vstack([np.zeros((skip, points.shape[1])), points]), np.append(np.zeros(skip), weights)
     n, flops = len(points), len(points) ** 2 * points.itemsize * (points.shape[1] + 6) / 2
-    n_pieces = 1 if flops < WORTH_THREADS else min(SYMMETRIC_PIECES, 2 + n**2 // 4_000_000)
+    n_pieces = 1 if flops < thresholds.WORTH_THREADS else min(SYMMETRIC_PIECES, 2 + n**2 // 4_000_000)
     cuts = np.unique(np.minimum(np.ceil(n * np.linspace(0, 1, n_pieces + 1) ** 0.5 / loops.TILE) * loops.TILE, n))
 
     def part(span: tuple[int, int]) -> Array:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from .. import thresholds
 from ..arrays import Array, Matrix, dense, scale_rows, tiles
-from ..threads import WORTH_THREADS, map_threads
+from ..threads import map_threads
 
-LARGE = 500_000  # entries from which a pass over the matrix is shared between threads
-FEW_NONZEROS = 5_000
 N_PARTS = 8
 
 
@@ -16,21 +15,21 @@ def _parts(A: Array) -> list[slice]:
 
 def times(A: Matrix, vector: Array) -> Array:
     """A @ vector."""
-    if A.size < LARGE or not isinstance(A, np.ndarray):
+    if A.size < thresholds.LARGE_MATRIX or not isinstance(A, np.ndarray):
         return A.dot(vector)
     return np.concatenate(map_threads(lambda rows: A[rows] @ vector, _parts(A), 100 * A.size))
 
 
 def transposed_times(A: Matrix, vector: Array) -> Array:
     """Aᵀ @ vector."""
-    if A.size < LARGE or not isinstance(A, np.ndarray):
+    if A.size < thresholds.LARGE_MATRIX or not isinstance(A, np.ndarray):
         return A.T.dot(vector)
     return np.sum(map_threads(lambda rows: vector[rows] @ A[rows], _parts(A), 100 * A.size), axis=0)
 
 
 def weighted_gram(A: Matrix, weights: Array) -> Array:
     """Aᵀ·diag(weights)·A for nonnegative weights."""
-    if not isinstance(A, np.ndarray) and A.nnz > FEW_NONZEROS:
+    if not isinstance(A, np.ndarray) and A.nnz > thresholds.FEW_NONZEROS:
         from .loops import (
             sparse_gram,  # imports Numba; SciPy's product builds a sparse result, ten times slower
         )
@@ -44,7 +43,7 @@ def weighted_gram(A: Matrix, weights: Array) -> Array:
         return dense(scaled.T @ scaled)
 
     flops = A.size * (d + 50)
-    if flops < WORTH_THREADS or not isinstance(A, np.ndarray):
+    if flops < thresholds.WORTH_THREADS or not isinstance(A, np.ndarray):
         return product(A, roots)
     parts = tiles(n, d, at_least=max(min(4 * d, n // 2 + 1), n // 64))
     return sum(map_threads(lambda rows: product(A[rows], roots[rows]), parts, flops), np.zeros((d, d)))

@@ -100,7 +100,7 @@ def _predictions(model: Any, X: Any, y: Any, plot: str) -> tuple[str, Array, Arr
     if X is None:
         reading.require_model(model, plot, wanted="any regressor if X and y are given, or else a convexreg model")
         data = reading.training_rows(model)
-        residual = model._fitted.residual[reading.counted(model)]
+        residual = model.result_.with_rows().residual[reading.counted(model)]
         values = data.y[:, None] - residual.reshape(len(data.y), -1)
         names = reading.curve_names(model)
     else:

@@ -47,9 +47,9 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
     has_intercept = len(names) > len(model.coef_)
     fitted = np.append([model.intercept_] * has_intercept, model.coef_)[pair]
 
-    data = model._fitted.data
+    data = model.result_.with_rows().data
     root = np.sqrt(data.weight)
-    residual = root * model._fitted.residual
+    residual = root * model.result_.with_rows().residual
     Q, R = np.linalg.qr(root[:, None] * design.iloc[:, pair].to_numpy())
     if len(R) < 2 or (np.abs(np.diag(R)) <= len(root) * EPS * np.linalg.norm(R, axis=0)).any():
         raise ValueError(
@@ -163,14 +163,15 @@ def terms(model: Any, ax: Axes | None = None) -> Axes:
 
 def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
     """The name of each part, and a column with what it adds at the rows of X, up to a constant."""
-    result = model._result
-    if not isinstance(result.features, BasisFeatures):
-        return model._fitted.data.names, dense(X) * np.ravel(model.coef_)
-    basis = result.features.basis
+    result = model.result_
+    features = result.function.features
+    if not isinstance(features, BasisFeatures):
+        return model.result_.with_rows().data.names, dense(X) * np.ravel(model.coef_)
+    basis = features.basis
     if len(basis.terms) == 1:
         return basis.names, basis.values(X) * np.ravel(model.coef_)
     # The fit's own centred powers: the plain ones can cancel each other to the last digit.
-    columns = result.features(X) * result.w
+    columns = features(X) * result.w
     starts = np.cumsum([0, *(len(term.names) for term in basis.terms[:-1])])
     return basis.labels, np.add.reduceat(columns, starts, axis=1)
 
@@ -178,7 +179,7 @@ def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
 def _part_curves(ax: Axes, model: Any, data: Data, means: Array) -> None:
     grid, total = reading.curve(model)
     names, parts = _parts(model, grid[:, None])
-    level = np.average(model._result.predictor(data.X), weights=data.weight)
+    level = np.average(model.result_.function(data.X), weights=data.weight)
     dots(ax, reading.only_input(data), data.y - level, label="data")
     if len(names) <= len(COLOURS):
         for name, part, style in zip(names, (parts - means).T, line_styles(len(names)), strict=True):

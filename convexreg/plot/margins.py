@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..arrays import Array
-from ..estimators.convex import ConvexRegressor
 from ..estimators.support_vectors import SVR, NuSVR
 from ..fitting.result import Fit
+from ..losses import CvxpyLoss
 from . import reading
 from .style import BLACK, BLUE, GREY, RASTER_ROWS, SKY, VERMILION, axes, dots, legend, plain, thinning
 
@@ -35,7 +35,7 @@ def tube(model: Any, ax: Axes | None = None) -> Axes:
     reading.require_model(model, "tube", (SVR, NuSVR), "an SVR or a NuSVR")
     data = reading.training_rows(model)
     table = model.kkt_table().iloc[reading.counted(model)]
-    epsilon = model._result.epsilon
+    epsilon = model.result_.epsilon
     target = plain(data.target)
 
     ax = axes(ax)
@@ -72,10 +72,10 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     'multiplier α − α*'
     """
     reading.require_model(model, "multipliers")
-    if isinstance(model, ConvexRegressor):
+    if isinstance(model.result_.model.loss, CvxpyLoss):
         raise TypeError(
-            "cr.plot.multipliers needs a multiplier for each row, which a ConvexRegressor does not have. "
-            "Use cr.plot.residuals."
+            "cr.plot.multipliers draws the slope of the loss, which it does not know for a ConvexRegressor's own "
+            "function. Use a loss of cr.losses, or cr.plot.residuals."
         )
     reading.require_one_curve(model, "multipliers")
     weight = reading.training_rows(model).weight
@@ -84,28 +84,28 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     beta = model.multipliers_[reading.counted(model)] / weight
 
     ax = axes(ax)
-    ax.plot(*_staircase(model._result, residual), color=BLACK, linewidth=1, label="optimality condition")
+    ax.plot(*_staircase(model.result_, residual), color=BLACK, linewidth=1, label="optimality condition")
     if "region" in table:
         _by_region(ax, residual, beta, table["region"])
     else:
         dots(ax, residual, beta, color=BLUE, label="rows")
     symbol = "α − α*" if isinstance(model, SVR | NuSVR) else "β"
     per_weight = ", per unit of weight" if (weight != 1).any() else ""
-    ax.set(xlabel=f"residual of {plain(model._target)}", ylabel=f"multiplier {symbol}{per_weight}")
+    ax.set(xlabel=f"residual of {plain(model.result_.data.target)}", ylabel=f"multiplier {symbol}{per_weight}")
     legend(ax)
     return ax
 
 
 def _staircase(result: Fit, residual: Array) -> tuple[Array, Array]:
     """The corners of the graph of C·∂ℓ(r), a little beyond the residuals on both sides."""
-    loss = result.objective.loss
+    loss = result.model.loss
     epsilon = result.epsilon
     reach = 1.05 * max(np.abs(residual).max(), 1.5 * epsilon)
     steepest = reach / loss.q if loss.q else np.inf
     lo = max(loss.lo, -steepest)
     hi = min(loss.hi, steepest)
     corners = np.array([-reach, loss.q * lo - epsilon, -epsilon, epsilon, loss.q * hi + epsilon, reach])
-    return corners, result.objective.C / result.objective.unit * np.array([lo, lo, 0.0, 0.0, hi, hi])
+    return corners, result.model.C / result.model.unit * np.array([lo, lo, 0.0, 0.0, hi, hi])
 
 
 def _slacks(ax: Axes, x: Array, height: Array, slack: Array) -> None:

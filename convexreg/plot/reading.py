@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array, dense
 from ..data import Data
 from ..estimators.regressor import Regressor
+from ..losses import Pinball
 
 CURVE_POINTS = 2_000  # more than a figure has pixels across, so that a fast wave is not aliased
 
@@ -14,6 +16,7 @@ CURVE_POINTS = 2_000  # more than a figure has pixels across, so that a fast wav
 def require_model(model: Any, plot: str, kinds: Any = Regressor, wanted: str = "a convexreg model") -> None:
     """Refuse anything but the kinds of model that a plot can draw."""
     if isinstance(model, kinds):
+        check_is_fitted(model)
         return
     remedy = ""
     if hasattr(model, "steps"):
@@ -27,18 +30,19 @@ def require_model(model: Any, plot: str, kinds: Any = Regressor, wanted: str = "
 
 def counted(model: Regressor) -> Any:
     """An index for the training rows that took part in the fit: a row of weight zero is as if dropped."""
-    kept = model._fitted.data.kept
+    kept = model.result_.with_rows().data.kept
     return slice(None) if kept is None else kept
 
 
 def training_rows(model: Regressor) -> Data:
     """The rows that took part in the fit."""
-    return model._fitted.data.take(counted(model))
+    return model.result_.with_rows().data.take(counted(model))
 
 
 def has_one_input(model: Regressor) -> bool:
     """Whether the fit is a curve over one axis."""
-    return model.n_features_in_ == 1 and not model._as_fitted()._is_precomputed
+    kernel = model.result_.model.term.kernel
+    return model.n_features_in_ == 1 and not (kernel and kernel.is_precomputed)
 
 
 def only_input(data: Data) -> Array:
@@ -50,15 +54,12 @@ def curve(model: Regressor) -> tuple[Array, Array]:
     """Points across the input's range, and the fit there. Quantile levels are columns, in rising order."""
     x = only_input(training_rows(model))
     grid = np.linspace(x.min(), x.max(), CURVE_POINTS)
-    return grid, model._result.predictor(grid[:, None])
+    return grid, model.result_.function(grid[:, None])
 
 
 def curve_names(model: Regressor) -> list[str]:
     """A label for each column of :func:`curve`."""
-    levels = getattr(model._as_fitted(), "quantile", None)
-    if levels is None:
-        return ["fit"]
-    return [f"quantile {level:g}" for level in np.sort(np.ravel(levels))]
+    return [f"quantile {loss.hi:g}" if isinstance(loss, Pinball) else "fit" for loss in model.result_.model.losses]
 
 
 def require_one_curve(model: Regressor, plot: str) -> None:

@@ -30,7 +30,7 @@ from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict
 from .conic.candidates import Candidate, Search, endless_descent
-from .trace import Run
+from .trace import Trace
 
 COMPARISON = cp.constraints.Inequality | cp.constraints.Equality
 NOTE = "The bound is from the problem as CVXPY compiled it, with residuals that are zero to rounding."
@@ -54,7 +54,7 @@ class Checked:
     coarse: bool = False  # it passes only by the floor of curved cones
 
 
-def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], run: Run) -> tuple[Certificate, str]:
+def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], trace: Trace) -> tuple[Certificate, str]:
     """Load a certified answer into the problem, or raise."""
     for name, constraint in constraints.items():
         require_convex(name, constraint)
@@ -63,19 +63,19 @@ def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], run: Run)
         raise ValueError("The problem has no variables to solve for.")
     try:
         with own_threads:
-            answer = solve_checked(problem, run)
+            answer = solve_checked(problem, trace)
             if answer is None or not answer.certificate.ok:
                 refuse_conflict(constraints)
                 refuse_unbounded(problem)
-                raise ConvergenceError(_failure(answer, run))
+                raise ConvergenceError(_failure(answer, trace))
     except BaseException:
-        _unload(problem)
+        unload(problem)
         raise
     return answer.certificate, answer.solver
 
 
-def _failure(answer: Checked | None, run: Run) -> str:
-    remedy = "use solver='auto'" if run.solver == "osqp" else "standardise the data"
+def _failure(answer: Checked | None, trace: Trace) -> str:
+    remedy = "use solver='auto'" if trace.options.solver == "osqp" else "standardise the data"
     if answer is not None and np.isfinite(answer.certificate.gap):
         return f"{answer.certificate.failure} To mend it, {remedy}."
     return (
@@ -109,16 +109,16 @@ def _descends_as_written(compiled: Compiled, x: Array, ray: Array) -> bool:
     except np.linalg.LinAlgError:
         return False
     finally:
-        _unload(problem)
+        unload(problem)
 
 
-def _unload(problem: cp.Problem) -> None:
+def unload(problem: cp.Problem) -> None:
     """Leave no unchecked values."""
     problem.unpack(Solution(cp.settings.INFEASIBLE_OR_UNBOUNDED, None, {}, {}, {}))
 
 
 def solve_checked(
-    problem: cp.Problem, run: Run, centred: bool = False, rounding: Callable[[], float] = float
+    problem: cp.Problem, trace: Trace, centred: bool = False, rounding: Callable[[], float] = float
 ) -> Checked | None:
     """Solve a convex problem, and load the best answer into it. None means that no solver gave any.
 
@@ -127,7 +127,7 @@ def solve_checked(
     """
     with np.errstate(all="ignore"):
         compiled = Compiled(problem, quadratic=False)
-        if run.solver == "osqp" and compiled.program.curved:
+        if trace.options.solver == "osqp" and compiled.program.curved:
             raise ValueError("solver='osqp' takes only a QP, and this problem is none. Use solver='auto'.")
         if not compiled.program.is_finite:
             raise ValueError("The problem has an infinite coefficient, or one that overflows. Rescale the data.")
@@ -135,7 +135,7 @@ def solve_checked(
             raise ValueError("The objective is not convex: the matrix of a quadratic form has a negative eigenvalue.")
         objective = problem.objective.expr
         nonnegative = objective.is_nonpos() if isinstance(problem.objective, cp.Maximize) else objective.is_nonneg()
-        search = Search(compiled.program, run, nonnegative or objective.is_constant())
+        search = Search(compiled.program, trace, nonnegative or objective.is_constant())
         best, least, last = None, (True, np.inf, np.inf), np.inf
         for count, candidate in enumerate(_candidates(search)):
             try:
@@ -161,9 +161,9 @@ def _candidates(search: Search) -> Iterator[Candidate]:
     """Those of the program, and then of the one without its rounded zeros, which may leave no feasible point."""
     yield from search.candidates()
     program = search.original
-    if search.run.exhausted or not (zeros := rounded_zeros(program, search.sizes)).any():
+    if search.trace.exhausted or not (zeros := rounded_zeros(program, search.sizes)).any():
         return
-    for candidate in Search(replace(program, b=program.b - zeros), search.run, search.nonnegative).candidates():
+    for candidate in Search(replace(program, b=program.b - zeros), search.trace, search.nonnegative).candidates():
         point, proved = candidate.point, candidate.bound
         if np.array_equal(zeros, rounded_zeros(program, np.minimum(search.sizes, np.abs(point.x).max()))):
             yield replace(candidate, bound=replace(proved, gap=proved.gap + float(np.abs(point.z) @ np.abs(zeros))))
@@ -173,8 +173,8 @@ def _judged(
     compiled: Compiled, candidate: Candidate, search: Search, centred: bool, rounding: Callable[[], float]
 ) -> Checked:
     """Load a candidate, and hold the user's own objective there against the program's lower bound."""
-    problem, program, proved, tol = compiled.problem, compiled.program, candidate.bound, search.run.tol
-    point = Iterate(candidate.point.x, candidate.point.z, search.run.n_iter)
+    problem, program, proved, tol = compiled.problem, compiled.program, candidate.bound, search.trace.options.tol
+    point = Iterate(candidate.point.x, candidate.point.z, search.trace.n_iter)
     compiled.load(point)
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     value, dual_residual = sign * float(problem.value), proved.dual_residual

@@ -22,6 +22,7 @@ class Conditioned:
     problem: Problem
     original: Problem
     basis: Array | None = None
+    name = "orthogonal columns"
 
     def inward(self, point: Point) -> Point:
         """The point with the same fitted values and penalty. The new columns are orthogonal, so products give it."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import EPS, Array, dense
 from ..certificates.certificate import SAFETY
+from ..certificates.fenchel import Solution, judge
 from ..problem import Point, Problem
-from .driver import Solution, judged
 from .polish import PRECISION
 
 MAX_PROJECTIONS = 8
@@ -51,7 +51,7 @@ def on_constraints(problem: Problem, solved: Solution, first_row: int, constants
     def verdict(theta: Array) -> Solution:
         found = solved
         if not np.array_equal(theta, solved.point.theta):
-            found = judged(problem, solved, Point(solved.point.beta, theta), tol)
+            found = judge(problem, Point(solved.point.beta, theta), tol, solved.start)
         worst = max(found.certificate.primal_residual, breaches(theta).max(initial=0.0))
         return replace(found, certificate=replace(found.certificate, primal_residual=float(worst)))
 

@@ -1,4 +1,4 @@
-"""Mehrotra's predictor–corrector method on the dual box problem.
+"""Mehrotra's predictor–corrector method (1992) on the dual box problem.
 
 Its count of iterations, 10 to 25, hardly depends on C or on the conditioning of the data. An iteration
 costs n·d² for d columns, or n³/3 with a kernel.
@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..problem import Point, Problem
 from .kkt import KernelFactor, feature_system
-from .trace import Run
+from .trace import Trace
 
 MAX_ITERATIONS = 100
 TO_BOUNDARY = 0.995  # of the longest step that keeps slacks and duals positive
@@ -21,13 +21,13 @@ CONSTRAINT_START = 10  # a constraint holds back many rows, so its multiplier st
 SIDES = np.array([[1.0], [-1.0]])  # a variable's rise widens its lower slack and narrows its upper one
 
 
-def interior_point(problem: Problem, run: Run, accuracy: float = 1e-10, guess: Array | None = None) -> Point:
+def interior_point(problem: Problem, trace: Trace, accuracy: float = 1e-10, guess: Array | None = None) -> Point:
     """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
     if problem.gram is None and isinstance(problem.A, np.ndarray):
         problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
     path, unit = _Path(problem, guess), problem.box_scale * problem.y_scale
     least_error, stalled = np.inf, 0
-    for _ in range(run.allowance(MAX_ITERATIONS)):
+    for _ in range(trace.allowance(MAX_ITERATIONS)):
         residual, products = problem.residual(path.point), path.slack * path.dual
         gap = products.sum()
         at_stake = np.abs(path.point.beta).dot(np.minimum(np.abs(residual), problem.y_scale))  # outliers aside
@@ -37,8 +37,8 @@ def interior_point(problem: Problem, run: Run, accuracy: float = 1e-10, guess: A
         least_error, stalled = (error, 0) if error < 0.7 * least_error else (least_error, stalled + 1)
         if stalled > PATIENCE or not path.advance(residual, products, gap):
             break
-        run.n_iter += 1
-        run.report(problem, path.point)
+        trace.n_iter += 1
+        trace.report(problem, path.point)
     return path.point
 
 

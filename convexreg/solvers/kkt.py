@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import lapack, qr
 
+from .. import thresholds
 from ..arrays import EPS, Array, Matrix, dense
 from ..limits import require_memory
 from ..linalg.products import weighted_gram
@@ -24,7 +25,6 @@ Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, h) -> (�
 THETA_PROXIMAL = 1e-11  # relative; rounding moves an undetermined coefficient by EPS over this
 VERTEX_DAMPING = 1e4  # times that where only hard rows hold θ, as they often leave whole directions free
 HARD_PROXIMAL = 1e-13  # relative; with less, rounding makes the system of dependent rows indefinite
-WORTH_UPDATING = 200  # rows from which bordering an old factor beats factoring again
 
 
 def lu_solver(matrix: Array) -> Callable[[Array], Array]:
@@ -143,7 +143,7 @@ class KernelFactor:
 
         Rows that joined border the factor as further unknowns, and rows that left as equations Δβᵢ = 0.
         """
-        if len(self.rows) < WORTH_UPDATING:
+        if len(self.rows) < thresholds.FEW_ROWS:
             return None
         places = np.minimum(self.rows.searchsorted(rows), len(self.rows) - 1)
         kept = self.rows[places] == rows

@@ -21,6 +21,7 @@ class Merged:
     problem: Problem
     original: Problem
     place: Array
+    name = "equal rows merged"
 
     def inward(self, point: Point) -> Point:
         """The multipliers of equal rows, summed."""

@@ -7,13 +7,13 @@ from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
 from ..problem import Point, Problem
 from .kkt import lu_solver, theta_diagonal
-from .trace import Run
+from .trace import Trace
 
 MAX_ITERATIONS = 50
 MAX_SHORTENINGS = 30
 
 
-def newton(problem: Problem, run: Run, guess: Array | None = None) -> Point | None:
+def newton(problem: Problem, trace: Trace, guess: Array | None = None) -> Point | None:
     """The optimum, or None if the curved part of the loss holds too few rows to steer by."""
 
     def slope(residual: Array) -> Array:
@@ -23,7 +23,7 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Point | No
     residual = problem.y - times(problem.A, theta)
     point, ridge = Point(slope(residual), theta), np.diag(theta_diagonal(problem, problem.q.mean()))
     curved = np.ones(len(residual), bool) if guess is None else np.equal(*problem.edges(point.beta))
-    for _ in range(run.allowance(MAX_ITERATIONS)):
+    for _ in range(trace.allowance(MAX_ITERATIONS)):
         gradient, size = problem.imbalance(point), problem.column_size
         hessian = (weighted_gram(problem.A, curved / problem.q) + ridge) / np.outer(size, size)
         step = lu_solver(hessian)(-gradient / size) / size
@@ -38,9 +38,9 @@ def newton(problem: Problem, run: Run, guess: Array | None = None) -> Point | No
             return None
         residual -= length * change
         point = Point(beta, point.theta + length * step)
-        run.n_iter += 1
-        run.report(problem, point)
+        trace.n_iter += 1
+        trace.report(problem, point)
         before, curved = curved, np.equal(*problem.edges(beta))
         if length == 1 and (np.array_equal(before, curved) or np.abs(change).max() <= problem.rounding(point)):
             return point
-    return point if run.exhausted else None
+    return point if trace.exhausted else None

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..formulations.formulation import Formulation
 from .backends import Compiled, call_osqp
-from .trace import Run
+from .trace import Trace
 
 # OSQP's accuracy and iterations. The polish needs little, so the second attempt is rarely made.
 ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
@@ -20,7 +20,7 @@ Units = dict[str, Array | float]
 
 
 def osqp_answers(
-    formulation: Formulation, units: Units, origins: Mapping[str, float], run: Run
+    formulation: Formulation, units: Units, origins: Mapping[str, float], trace: Trace
 ) -> Iterator[tuple[ByName, ByName]]:
     """The variables and the multipliers of OSQP's unchecked answer, and then of a more accurate one.
 
@@ -56,9 +56,9 @@ def osqp_answers(
     scaled = replace(program, P=P, q=q / objective, A=A, b=b / rows)
 
     for accuracy, iterations in ATTEMPTS:
-        iterations = iterations if run.solver == "osqp" else min(iterations, PATIENCE)
-        if (point := call_osqp(scaled, accuracy, run.allowance(iterations))) is not None:
-            run.n_iter += point.iterations
+        iterations = iterations if trace.options.solver == "osqp" else min(iterations, PATIENCE)
+        if (point := call_osqp(scaled, accuracy, trace.allowance(iterations))) is not None:
+            trace.n_iter += point.iterations
             x, z = x_origin + point.x * columns, z_origin + point.z * objective / rows
             yield (
                 {name: x[place].reshape(variables[name].shape, order="F") for name, place in of_variable.items()},

@@ -3,20 +3,25 @@
 Each round frees the multipliers that are strictly inside their range or want to move, solves the KKT
 equations on them, and walks toward that solution. A multiplier that meets a bound on the way is pinned there,
 exactly, and the walk bends. The dual objective never rises, so no set of free rows can come back.
+
+It is the gradient projection method with subspace minimisation (Nocedal and Wright, 2006, section 16.7), with the
+proximal terms of Rockafellar (1976) where the system is singular.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from ..arrays import EPS, Array
 from ..problem import Point, Problem
 from .kkt import KernelFactor, Solve, feature_system
-from .trace import Run
+from .workspace import Workspace
 
 PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the polish
 OVERSHOOT = 1e7  # the proximal term keeps steps within this many multiplier sizes, so bends keep nine digits
 DRIFT = 1e-8  # the relative imbalance that one round may add; the next round takes it out
 FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that added more is tried again
-PATIENCE = 6  # rounds without progress after which rounding is taken to have the last word
+PATIENCE = 6  # rounds without progress after which the steps are taken to be all rounding
 LONG_PATIENCE = 40  # rounds that gain a little, without halving the violation
 MAX_ROUNDS = 200
 MANY_PINS = 100
@@ -27,15 +32,16 @@ SNAP = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, 
 class _State:
     """A point, and how far it is from the KKT conditions. A ``violation`` of 1 is as good as none."""
 
-    def __init__(self, problem: Problem, point: Point, precision: float) -> None:
-        lower, upper = problem.edges_at(point)
+    def __init__(self, work: Workspace, point: Point, precision: float) -> None:
+        problem = work.problem
+        lower, upper = problem.edges(point.beta)
         self.free = lower == upper
-        if not all(self.free[run].any() for run in problem.groups):
-            point = with_central_intercepts(problem, point)
+        if not all(self.free[group].any() for group in problem.groups):
+            point = with_central_intercepts(problem, point, work.residual)
         self.point = point
-        residual = problem.residual(point)
-        if problem.sharpen(point, lambda: np.minimum(residual - lower, upper - residual)):
-            residual = problem.residual(point)
+        residual = work.residual(point)
+        if work.sharpen(point, lambda: np.minimum(residual - lower, upper - residual)):
+            residual = work.residual(point)
         self.kkt_violation = residual - np.minimum(np.maximum(residual, lower), upper)
         self.worst = np.abs(self.kkt_violation).max()
         self.imbalance = problem.imbalance(point)
@@ -47,29 +53,30 @@ class _State:
 
 
 def polish(
-    problem: Problem,
+    work: Workspace,
     start: Point,
     precision: float = PRECISION,
-    run: Run | None = None,
+    rounds: int = MAX_ROUNDS,
+    counted: bool = False,
     factor: KernelFactor | None = None,
 ) -> Point:
     """Make a nearly optimal point exact.
 
-    With ``run``, the rounds count as its iterations. ``factor`` is one for the same K and much the same free rows.
+    If ``counted``, the rounds count as iterations. ``factor`` is one for the same K and much the same free rows.
     """
-    state = best = _State(problem, _snapped(problem, start), precision)
+    problem = work.problem
+    state = best = _State(work, _snapped(problem, start), precision)
     systems = _Systems(problem, factor)
     stalled, damping, slow = 0, 0.0, False
     milestone, since_milestone = state.violation, 0
-    for _ in range(run.allowance(MAX_ROUNDS) if run else MAX_ROUNDS):
+    for _ in range(work.trace.allowance(rounds) if counted else rounds):
         if not state.violation > 1:
             return state.point
         if stalled >= PATIENCE or since_milestone >= LONG_PATIENCE:
             return best.point
-        if run:
-            run.n_iter += 1
+        work.trace.n_iter += counted
         point, gained = _round(problem, state, systems, damping, afresh=slow)
-        after = _State(problem, point, precision)
+        after = _State(work, point, precision)
         if not (
             after.unbalanced <= max(state.unbalanced, DRIFT) and after.noise < 1e-3 * problem.y_scale + state.noise
         ):
@@ -120,16 +127,18 @@ def _snapped(problem: Problem, point: Point) -> Point:
     return Point(beta, point.theta)
 
 
-def with_central_intercepts(problem: Problem, point: Point) -> Point:
+def with_central_intercepts(
+    problem: Problem, point: Point, residual_at: Callable[[Point], Array] | None = None
+) -> Point:
     """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
-    lower, upper = problem.edges_at(point)
+    lower, upper = problem.edges(point.beta)
     free = lower == upper
-    if all(free[run].any() for run in problem.groups):
+    if all(free[group].any() for group in problem.groups):
         return point
-    residual, theta = problem.residual(point), point.theta.copy()
-    for run, column in zip(problem.groups, problem.unpenalised, strict=True):
-        if not free[run].any():
-            ends = [(residual[run] - upper[run]).max(), (residual[run] - lower[run]).min()]
+    residual, theta = (residual_at or problem.residual)(point), point.theta.copy()
+    for group, column in zip(problem.groups, problem.unpenalised, strict=True):
+        if not free[group].any():
+            ends = [(residual[group] - upper[group]).max(), (residual[group] - lower[group]).min()]
             ends = [end for end in ends if abs(end) < np.inf]
             theta[column] += sum(ends) / max(len(ends), 1)
     return Point(point.beta, theta)

@@ -1,7 +1,8 @@
 """Linear models on many rows: fix the rows whose side of the tube is settled, solve the rest, and repair.
 
 A fit to a sample tells each row's side except in a band around the tube's edges. The work of the interior
-point method then grows like n^(2/3), and only a few passes read all the data.
+point method then grows like n^(2/3), and only a few passes read all the data. The method is that of Portnoy
+and Koenker (1997) for quantile regression.
 """
 
 from dataclasses import replace
@@ -9,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from .. import thresholds
 from ..arrays import TINY, Array, squared_norms, tiles
 from ..linalg.products import times, weighted_gram
 from ..losses import best_multiplier
@@ -16,24 +18,24 @@ from ..problem import Point, Problem
 from ..threads import map_threads
 from .interior_point import interior_point
 from .polish import polish
-from .trace import Run
+from .trace import Trace
+from .workspace import Workspace
 
 SAMPLE_ACCURACY = 1e-2  # well below the sample's own statistical error
 BAND_ACCURACY = 3e-3
 BAND_WIDTH = 2.6  # standard errors of the sample's fit
-FEW_ROWS = 2000  # below this, two small solves cost more than one on all rows
 MAX_REPAIRS = 8
 
 
-def screened(problem: Problem, run: Run, guess: Array | None = None) -> Point:
+def screened(problem: Problem, trace: Trace, guess: Array | None = None) -> Point:
     """A point near the optimum of a problem without K. ``guess`` is an estimate of θ."""
     n, d = problem.A.shape
     n_sample = max(1, int(0.8 * (d * n * n) ** (1 / 3)))
     n_band = int(BAND_WIDTH * n * (d / n_sample) ** 0.5)
-    if n < FEW_ROWS or n_band > 0.55 * n or run.allowance(n) < n or run.history is not None:
-        return problem.snapped(interior_point(problem, run))
+    if n < thresholds.SCREENING_ROWS or n_band > 0.55 * n or trace.allowance(n) < n or trace.history is not None:
+        return problem.snapped(interior_point(problem, trace))
     always, reach = problem.is_constraint | (problem.q > 0), _reach(problem)
-    theta = _sample_fit(problem, run, n_sample, always, reach) if guess is None else guess
+    theta = _sample_fit(problem, trace, n_sample, always, reach) if guess is None else guess
     residual = problem.y - times(problem.A, theta)
     n_narrow = 30 * d + 200
     coarse = n_band > 5 * n_narrow  # then a wide band only has to find the narrow one
@@ -46,7 +48,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Point:
         band = (always | (distance <= width)).nonzero()[0]
         beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
         part = _one_sided(problem.restricted(band, beta), residual[band], width * reach[band], always[band])
-        solved = part.snapped(interior_point(part, run, BAND_ACCURACY if coarse else 1e-10, theta))
+        solved = part.snapped(interior_point(part, trace, BAND_ACCURACY if coarse else 1e-10, theta))
 
         present = problem.y - times(problem.A, solved.theta)
         beta[band] = solved.beta
@@ -56,7 +58,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Point:
             wrong[band] = False
         n_wrong = int(np.count_nonzero(wrong))
         if not n_wrong and not coarse:
-            solved = polish(part, solved)
+            solved = polish(Workspace(part, trace), solved)
             beta[band] = solved.beta
             return Point(beta, solved.theta)
         if n_wrong > 0.05 * n_band:  # the band was too narrow to hold the answer
@@ -64,7 +66,7 @@ def screened(problem: Problem, run: Run, guess: Array | None = None) -> Point:
         else:  # the answer is close, so a much narrower band around it will do
             always, theta, residual = always | wrong, solved.theta, present
             n_band, coarse = min(n_band, max(n_narrow + 8 * n_wrong, n_band // 40)), False
-    return problem.snapped(interior_point(problem, run))
+    return problem.snapped(interior_point(problem, trace))
 
 
 def _reach(problem: Problem) -> Array:
@@ -78,7 +80,7 @@ def _reach(problem: Problem) -> Array:
     return np.sqrt(np.concatenate(parts) + 1e-6)
 
 
-def _sample_fit(problem: Problem, run: Run, n_sample: int, always: Array, reach: Array) -> Array:
+def _sample_fit(problem: Problem, trace: Trace, n_sample: int, always: Array, reach: Array) -> Array:
     """θ of rows that are drawn in proportion to their leverage and box, and weighted to stand for the others."""
     chance = np.where(always, 0.0, reach * (problem.hi - problem.lo))
     chance *= n_sample / max(chance.sum(), TINY)
@@ -86,7 +88,7 @@ def _sample_fit(problem: Problem, run: Run, n_sample: int, always: Array, reach:
     rows = (np.random.default_rng(0).random(len(chance)) < chance).nonzero()[0]
     sample = problem.take(rows)
     weighted = replace(sample, lo=sample.lo / chance[rows], hi=sample.hi / chance[rows])
-    return interior_point(weighted, run, SAMPLE_ACCURACY).theta
+    return interior_point(weighted, trace, SAMPLE_ACCURACY).theta
 
 
 def _one_sided(part: Problem, residual: Array, width: Array, always: Array) -> Problem:

@@ -2,6 +2,7 @@
 
 Raising βᵢ gains ``gradient[i] − rise_cost[i]`` for each unit, and lowering βⱼ gains ``fall_cost[j] − gradient[j]``.
 A step moves one pair by equal and opposite amounts, so the sum of a group's multipliers never changes.
+The method is Platt's (1998), and the pair is chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 from typing import Any

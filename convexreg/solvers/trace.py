@@ -1,23 +1,21 @@
-"""What the user asked of a solver, and what it has done so far."""
+"""What the user asked of a solve, and the record of what then ran."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple, NoReturn
 
 from tqdm import tqdm
 
+from .. import thresholds
+from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
+from ..display import Cells, Report
 from ..problem import Point, Problem
 
-CLASSROOM_ROWS = 200  # up to here, solver="auto" sends the explicit problem to OSQP
 
-
-@dataclass
-class Run:
-    """The settings of one fit, with its count of iterations.
-
-    ``history``, if it is a list, receives (iteration, primal objective, dual objective) as the fit goes.
-    ``rescalings`` is how often a problem that is solved as written may be solved again in other units.
-    """
+@dataclass(frozen=True)
+class Options:
+    """The settings of a solve. ``rescalings`` is how often a problem as written may be solved in other units."""
 
     solver: str = "auto"
     tol: float = 1e-9
@@ -26,42 +24,83 @@ class Run:
     cache_size: float = 200
     shrinking: bool = True
     rescalings: int = 8
-    history: list[tuple[int, float, float]] | None = None
-    n_iter: int = 0
-    _bar: Any = field(default=None, repr=False)
+
+    @property
+    def unlimited(self) -> bool:
+        """Whether there is no limit on the iterations."""
+        return self.max_iter is None or self.max_iter < 0
 
     def starts_with_osqp(self, n_rows: int, n_columns: int = 0) -> bool:
-        """Whether the first attempt goes through the explicit problem."""
-        return self.solver == "osqp" or self.solver == "auto" and max(n_rows, n_columns) <= CLASSROOM_ROWS
+        """Whether the first attempt goes through the textbook formulation."""
+        return self.solver == "osqp" or self.solver == "auto" and max(n_rows, n_columns) <= thresholds.CLASSROOM_ROWS
+
+
+class Step(NamedTuple):
+    """One thing that ran: a ``route``, a ``form`` of the problem, a ``reduction`` or a ``start``.
+
+    A start has the ``gap`` at which its polish ended, and whether that ``passed`` the certificate.
+    """
+
+    kind: str
+    name: str
+    gap: float | None = None
+    passed: bool | None = None
+
+
+@dataclass(repr=False)
+class Trace(Report):
+    """What ran during a fit, in order.
+
+    Attributes
+    ----------
+    options : Options
+        The settings that it ran under.
+    steps : list of Step
+        Each has a ``kind`` and a ``name``. A start also has its ``gap``, and whether it ``passed``.
+    n_iter : int
+        The iterations of all the starts.
+    """
+
+    options: Options = Options()
+    steps: list[Step] = field(default_factory=list)
+    n_iter: int = 0
+    history: list[tuple[int, float, float]] | None = None  # if a list, it receives (iteration, primal, dual)
+    _bar: "tqdm[NoReturn] | None" = None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each step."""
+        return [step.name for step in self.steps]
+
+    def record(self, kind: str, name: str, certificate: Certificate | None = None) -> None:
+        """Add a step, with its verdict if it has one."""
+        if certificate is None:
+            self.steps.append(Step(kind, name))
+        else:
+            self.steps.append(Step(kind, name, certificate.gap, certificate.ok))
+            self.show(certificate.gap)
 
     def allowance(self, wanted: int) -> int:
         """As many of ``wanted`` further iterations as the user's ``max_iter`` leaves."""
-        if self.max_iter is None or self.max_iter < 0:
-            return wanted
-        return max(0, min(wanted, self.max_iter - self.n_iter))
+        limit = self.options.max_iter
+        return wanted if limit is None or limit < 0 else max(0, min(wanted, limit - self.n_iter))
 
     @property
     def exhausted(self) -> bool:
         """Whether the user's ``max_iter`` is used up."""
         return not self.allowance(1)
 
-    @property
-    def watched(self) -> bool:
-        """Whether anyone wants reports, each of which costs a certificate."""
-        return bool(self.verbose) or self.history is not None
-
     def report(self, problem: Problem, point: Point) -> None:
-        """Show or record the gap at the present point."""
-        if not self.watched:
-            return
-        certificate = certify(problem, point, self.tol)
-        if self.history is not None:
-            self.history.append((self.n_iter, certificate.primal_objective, certificate.dual_objective))
-        self.show(certificate.gap)
+        """Show or record the gap at the present point, if anyone wants it: that costs a certificate."""
+        if self.options.verbose or self.history is not None:
+            certificate = certify(problem, point, self.options.tol)
+            if self.history is not None:
+                self.history.append((self.n_iter, certificate.primal_objective, certificate.dual_objective))
+            self.show(certificate.gap)
 
     def show(self, gap: float) -> None:
         """Move the progress bar."""
-        if self.verbose:
+        if self.options.verbose:
             self._bar = self._bar if self._bar is not None else tqdm(desc="convexreg", unit=" iterations")
             self._bar.set_postfix_str(f"gap={gap:.1e}", refresh=False)
             self._bar.update(self.n_iter - self._bar.n)
@@ -71,3 +110,10 @@ class Run:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+    def _layout(self) -> tuple[str, Cells, Sequence[str]]:
+        rows = [
+            (f"{kind}: {name}", "" if gap is None else f"{gap:.1e}", {None: "", True: "yes", False: "no"}[passed])
+            for kind, name, gap, passed in self.steps
+        ]
+        return f"Trace: {self.n_iter:,} iterations", [("", "gap", "certified"), *rows], []

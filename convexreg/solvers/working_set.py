@@ -2,6 +2,8 @@
 
 The method counts its work in nominal nanoseconds and never reads a clock, so it takes the same decisions on
 every run. It hands over to the polish when going on would cost more than the polish does.
+
+Blocks and shrinking follow Joachims (1999).
 """
 
 from collections.abc import Callable
@@ -10,17 +12,16 @@ from math import inf, log10
 
 import numpy as np
 
+from .. import thresholds
 from ..arrays import Array
 from ..linalg.gram import sum_rows
 from ..linalg.jit import compiled
-from ..problem import Point, Problem
+from ..problem import Point
 from .polish import PRECISION
 from .smo import solve_block
-from .trace import Run
+from .workspace import Workspace
 
-BLOCK = 512  # rows; its float32 matrix fits a core's own cache
 BLOCK_GAIN = 0.15  # a block is solved to this share of the present violation
-SMALL = 200  # active rows up to which a round's overhead outweighs what shrinking could save
 EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the polish takes a few rounds
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
 MAX_FREE = 9000  # free rows beyond which the polish's factor would take too much memory
@@ -33,15 +34,16 @@ def polish_cost(n_free: int, n_rows: int) -> float:
     return 1.5e5 + 100 * n_rows + 12 * n_free**2 + n_free**3 / 250 if n_free <= MAX_FREE else inf
 
 
-def rebalanced(problem: Problem, beta: Array) -> Array:
-    """``beta`` within its box, with each group's sum put right by the rows that gain most from moving."""
-    beta = np.minimum(np.maximum(beta, problem.lo), problem.hi)
+def _rebalanced(work: Workspace) -> Array:
+    """The warm β within its box, with each group's sum put right by the rows that gain most from moving."""
+    problem = work.problem
+    beta = np.minimum(np.maximum((work.warm or problem.zero()).beta, problem.lo), problem.hi)
     for group, total in zip(problem.groups, problem.cost, strict=True):
         part = beta[group]
         missing = total - part.sum()
         if missing and abs(missing) > 1e-14 * np.abs(part).sum():
             side, bound = (1, problem.hi[group]) if missing > 0 else (-1, problem.lo[group])
-            order = np.argsort(-side * (problem.y - problem.kernel_part(beta))[group])
+            order = np.argsort(-side * (problem.y - work.product(beta))[group])
             room = np.abs(bound - part)[order]
             left = abs(missing) - (np.cumsum(room) - room)
             part[order] = np.where(left >= room, bound[order], part[order] + side * np.maximum(left, 0))
@@ -68,13 +70,14 @@ class _Blocks:
     ``age`` is for how many rounds an active row has been in the block, and zero if it is not in it.
     """
 
-    def __init__(self, problem: Problem, beta: Array, run: Run) -> None:
+    def __init__(self, work: Workspace, beta: Array) -> None:
+        problem = work.problem
         assert problem.gram is not None
         self.problem = problem
         self.gram = problem.gram
         self.beta = beta
-        self.run = run
-        self.work = 0.0
+        self.work, self.trace = work, work.trace
+        self.spent = 0.0
         self.rounds = 0
         self.size = problem.mean_diagonal + (problem.q.max() if self.problem.has_squares else 0.0) or 1.0
         self.ends = np.array([0, *(group.stop for group in problem.groups)])
@@ -84,18 +87,22 @@ class _Blocks:
     def refresh(self, sharply: bool = True) -> None:
         """Make every row active, with its residual computed again: if ``sharply``, in float64 near the edges."""
         problem = self.problem
-        if len(self.beta) > SMALL:
-            problem.estimate(self.beta, self.active, problem.y[self.active] - self.residual)
+        if len(self.beta) > thresholds.FEW_ROWS:
+            self.work.estimate(self.beta, self.active, problem.y[self.active] - self.residual)
         if len(self.active) < len(self.beta):
             self.active = np.arange(len(self.beta))
             self.age = np.zeros(len(self.beta), np.int32)
             self.starts = self.ends
             self.whole_matrix: Array | None = None
-        self.residual = problem.y - problem.kernel_part(self.beta)
+        self.residual = problem.y - self.work.product(self.beta)
         self.lower, self.upper = problem.edges(self.beta)
         self._measure()
-        if sharply and len(self.beta) > SMALL and problem.sharpen(Point(self.beta, self.levels), self._room):
-            self.residual = problem.y - problem.kernel_part(self.beta)
+        if (
+            sharply
+            and len(self.beta) > thresholds.FEW_ROWS
+            and self.work.sharpen(Point(self.beta, self.levels), self._room)
+        ):
+            self.residual = problem.y - self.work.product(self.beta)
             self._measure()
 
     def _room(self) -> Array:
@@ -128,11 +135,11 @@ class _Blocks:
         """Places among the active rows: the youngest free rows of the last block, and the worst violators."""
         last = (self.age > 0).nonzero()[0]
         kept = last[self.lower[last] == self.upper[last]]
-        if len(kept) > BLOCK // 2:
-            kept = kept[self.age[kept].argsort(kind="stable")[: BLOCK // 2]]
+        if len(kept) > thresholds.BLOCK // 2:
+            kept = kept[self.age[kept].argsort(kind="stable")[: thresholds.BLOCK // 2]]
         age = np.zeros_like(self.age)
         self.above[kept], self.below[kept] = -inf, inf
-        each = max(1, (BLOCK - len(kept)) // (2 * len(self.levels)))
+        each = max(1, (thresholds.BLOCK - len(kept)) // (2 * len(self.levels)))
         for a, z in pairwise(self.starts.tolist()):
             age[a + _largest(self.above[a:z], each)] = 1
             age[a + _largest(-self.below[a:z], each)] = 1
@@ -146,14 +153,14 @@ class _Blocks:
             matrix.flat[:: len(rows) + 1] += self.problem.q[rows]
         if self.size != 1:
             matrix /= self.size
-        self.work += 1.5 * self.gram.nanoseconds * len(rows) ** 2
+        self.spent += 1.5 * self.gram.nanoseconds * len(rows) ** 2
         return matrix
 
     def improve(self, target: float) -> bool:
         """Solve one block, and say whether anything moved."""
         problem, n_active = self.problem, len(self.active)
         goal = 0.9 * target / self.violation
-        if n_active <= self.gram.whole_rows:
+        if n_active <= (thresholds.WHOLE_STORED if self.gram.stored else thresholds.WHOLE_COMPUTED):
             if self.whole_matrix is None:
                 self.whole_matrix = self._matrix(self.active)
             block: Array | slice = slice(None)
@@ -162,13 +169,13 @@ class _Blocks:
         else:
             block = self._choose()
             rows, starts = self.active[block], np.searchsorted(block, self.starts)
-            matrix, max_steps = self._matrix(rows), 4 * BLOCK
-        if n_active > SMALL:
+            matrix, max_steps = self._matrix(rows), 4 * thresholds.BLOCK
+        if n_active > thresholds.FEW_ROWS:
             goal = max(goal, BLOCK_GAIN if matrix is not self.whole_matrix else BLOCK_GAIN / 2)
         elif self.rounds < 3:  # steps cost less than a round does, so take all that float32 can use
             goal, max_steps = max(SINGLE_DIGITS / 15, 0.9 * PRECISION * problem.y_scale / self.violation), 2000
-        if self.run.history is not None:
-            max_steps = min(max_steps, 1 + self.run.n_iter // 4)
+        if self.trace.history is not None:
+            max_steps = min(max_steps, 1 + self.trace.n_iter // 4)
 
         part = block if n_active == len(self.beta) else rows  # a slice, where it can be, spares the copies
         before, unit = self.beta[part].copy(), self.violation
@@ -177,13 +184,13 @@ class _Blocks:
         if self.problem.has_squares:
             residual -= problem.q[rows] * before
         box = problem.lo[part], problem.hi[part], problem.epsilon[part] / unit
-        allowed = self.run.allowance(max_steps)
+        allowed = self.trace.allowance(max_steps)
         steps = solve_block(matrix, residual / unit, after, *box, starts, unit / self.size, goal, allowed)
 
-        self.run.n_iter += steps
+        self.trace.n_iter += steps
         self.rounds += 1
-        self.work += ROUND_NS + steps * (STEP_NS + STEP_ROW_NS * len(rows))
-        if n_active == len(self.beta) <= SMALL:
+        self.spent += ROUND_NS + steps * (STEP_NS + STEP_ROW_NS * len(rows))
+        if n_active == len(self.beta) <= thresholds.FEW_ROWS:
             self.beta = after
             self.refresh()
             return steps > 0
@@ -197,16 +204,20 @@ class _Blocks:
                 on = None if n_active == len(self.beta) else self.active
                 self.residual -= self.gram.product(rows[moved], change, on, float32=True)
             self.lower[block], self.upper[block] = problem.edges(after, rows)
-        self.work += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
+        self.spent += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
         self._measure()
-        if self.run.shrinking and n_active > SMALL and (self.rounds % 4 == 0 or matrix is self.whole_matrix):
+        if (
+            self.trace.options.shrinking
+            and n_active > thresholds.FEW_ROWS
+            and (self.rounds % 4 == 0 or matrix is self.whole_matrix)
+        ):
             self._shrink()
         return len(moved) > 0
 
     def report(self) -> None:
         """A report costs a pass over the kernel, so a progress bar gets them ever more rarely."""
-        if self.run.history is not None or self.run.verbose and self.rounds.bit_count() <= 2:
-            self.run.report(self.problem, self.point())
+        if self.trace.history is not None or self.trace.options.verbose and self.rounds.bit_count() <= 2:
+            self.trace.report(self.problem, self.point())
 
     def point(self) -> Point:
         return Point(self.beta.copy(), self.levels)
@@ -225,41 +236,42 @@ def _largest(values: Array, count: int) -> Array:
     return values.argpartition(-count)[-count:]
 
 
-def working_set(problem: Problem, beta: Array, run: Run, give_up: Callable[[float], bool]) -> tuple[Point, bool]:
-    """A point near the optimum from feasible multipliers, and whether it is near enough for the polish.
+def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Point, bool]:
+    """A point near the optimum, and whether it is near enough for the polish.
 
     ``give_up`` is told the work so far, and says whether another method would now be quicker.
     """
-    state, y_scale = _Blocks(problem, beta, run), problem.y_scale
+    problem, trace, beta = work.problem, work.trace, _rebalanced(work)
+    state, y_scale = _Blocks(work, beta), problem.y_scale
     final = 0.95 * PRECISION * y_scale
     target = (EARLY if len(beta) > 1000 else USUAL) * y_scale
     exact_at, last_digit = state.violation, 0.0
     while True:
-        began_at, began = max(state.violation, target), state.work
+        began_at, began = max(state.violation, target), state.spent
         while state.violation > target:
-            if run.exhausted or give_up(state.work) or state.work > 20 * last_digit + STALLED_NS:
+            if trace.exhausted or give_up(state.spent) or state.spent > 20 * last_digit + STALLED_NS:
                 state.refresh()
                 return state.point(), False
             if state.violation > 10 * target and state.violation <= began_at:
-                began_at, began, last_digit = state.violation, state.work, state.work
+                began_at, began, last_digit = state.violation, state.spent, state.spent
             if not state.improve(target):
                 break
             state.report()
 
-        if state.violation <= final and len(beta) <= SMALL:
+        if state.violation <= final and len(beta) <= thresholds.FEW_ROWS:
             return state.point(), True
-        digit_cost = (state.work - began) / max(log10(began_at / max(state.violation, final)), 0.3)
+        digit_cost = (state.spent - began) / max(log10(began_at / max(state.violation, final)), 0.3)
         n_free = int(np.count_nonzero(state.lower == state.upper))
         next_target = _next_target(state.violation, digit_cost, polish_cost(n_free, len(beta)), y_scale, final)
         if next_target and final < target and state.violation > SINGLE_DIGITS * exact_at:
             target = min(next_target, target / 2)
             continue
-        if len(beta) > SMALL:  # a small problem is refreshed after every round
+        if len(beta) > thresholds.FEW_ROWS:  # a small problem is refreshed after every round
             state.refresh()
         floor = max(final, 2 * problem.rounding(state.point())) if state.violation < 1e-9 * y_scale else final
         if state.violation <= floor or not next_target and state.violation <= 3 * target:
             return state.point(), True
-        if state.violation > 0.5 * exact_at and state.work > began and state.rounds > 50:
+        if state.violation > 0.5 * exact_at and state.spent > began and state.rounds > 50:
             return state.point(), state.violation <= USUAL * y_scale  # float32 resolves no more
         exact_at = state.violation
         target = max(min(next_target, state.violation / 10) if next_target else target, floor)

@@ -7,11 +7,15 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..estimators.refitting import OBJECTIVE_PARAMETERS, Refitting, design_key
+from ..estimators.regressor import Regressor
+from ..lazy import cached_property
+from ..model import Model
+from ..parameters import OBJECTIVE_PARAMETERS
 
 # The way in which each parameter makes a model more flexible: 1 by rising, and -1 by falling.
 FLEXIBILITY = {"C": 1, "gamma": 1, "degree": 1, "nu": 1, "order": 1, "n_knots": 1, "n_components": 1}
 FLEXIBILITY |= {"alpha": -1, "epsilon": -1, "sigma": -1, "l1_ratio": -1}
+CHANGE_DESIGN = ("alpha", "l1_ratio")  # by being zero
 
 
 def is_number(value: Any) -> bool:
@@ -30,14 +34,25 @@ class Family:
     members: dict[int, dict[str, Any]]
 
     @property
-    def model(self) -> Any:
+    def last(self) -> Any:
         """The last step."""
         return last_step(self.estimator)
 
     @property
     def is_ours(self) -> bool:
         """Whether the fit may be taken in steps. A user's subclass may override ``fit`` or ``predict``."""
-        return isinstance(self.model, Refitting) and type(self.model).__module__.startswith("convexreg.")
+        return isinstance(self.last, Regressor) and type(self.last).__module__.startswith("convexreg.")
+
+    @cached_property
+    def models(self) -> dict[int, Model | ValueError | TypeError]:
+        """Each member's model, or what is wrong with its parameters."""
+        models: dict[int, Model | ValueError | TypeError] = {}
+        for place, parameters in self.members.items():
+            try:
+                models[place] = self.last.with_params(**parameters).to_model()
+            except (ValueError, TypeError) as error:
+                models[place] = error
+        return models
 
 
 def last_step(estimator: Any) -> Any:
@@ -58,7 +73,8 @@ def families_of(estimator: Any, candidates: list[dict[str, Any]]) -> list[Family
     for place, candidate in enumerate(candidates):
         own = {own_names[name]: value for name, value in candidate.items() if name in own_names}
         shared = [(name, _identity(value)) for name, value in candidate.items() if name not in own_names]
-        groups.setdefault((*shared, *own, design_key(own)), {})[place] = own
+        zeros = [name for name in CHANGE_DESIGN if is_number(own.get(name)) and own[name] == 0]
+        groups.setdefault((*shared, *own, *zeros), {})[place] = own
     families = []
     for members in groups.values():
         first = clone(candidates[min(members)], safe=False)

@@ -13,8 +13,10 @@ from sklearn.utils import get_tags, indexable
 
 from ..arrays import Array, Matrix
 from ..data import Data, as_matrix, training_data
-from ..fitting.result import Training
+from ..fitting.refitter import Refitter
+from ..fitting.result import Fit
 from ..lazy import cached_property
+from ..model import Model
 from .callbacks import Watched, has_callbacks
 from .families import Family, prefix_of
 
@@ -69,35 +71,34 @@ class Shared:
     def __reduce__(self) -> tuple[Any, ...]:
         return Shared, (self.family, self.inputs)
 
-    def rows(self) -> tuple[Data | None, Training | None]:
-        """All the rows and their design, or None for what each fold has to make itself."""
+    def rows(self) -> tuple[Data | None, Refitter | None]:
+        """All the rows and their refitter, or None for what each fold has to make itself."""
         with self._lock:
             return self._rows
 
     @cached_property
-    def _rows(self) -> tuple[Data | None, Training | None]:
+    def _rows(self) -> tuple[Data | None, Refitter | None]:
         data = self._data()
-        return data, None if data is None else self._training(data)
+        return data, None if data is None else self._refitter(data)
 
     def _data(self) -> Data | None:
-        inputs, model = self.inputs, self.family.model
-        if model is not self.family.estimator or model._is_precomputed:
+        inputs, last = self.inputs, self.family.last
+        if last is not self.family.estimator or get_tags(last).input_tags.pairwise:
             return None
         try:
             weight = inputs.fit_parameters.get("sample_weight")
-            return training_data(inputs.X, inputs.y, weight, allow_1d=model.basis is not None)
+            return training_data(inputs.X, inputs.y, weight, allow_1d=last.basis is not None)
         except (ValueError, TypeError):
             return None  # only the folds that hold the bad rows fail
 
-    def _training(self, data: Data) -> Training | None:
-        model = self.family.model
-        if "kernel" not in vars(model) or model.basis is not None or data.kept is not None:
+    def _refitter(self, data: Data) -> Refitter | None:
+        model = next(model for model in self.family.models.values() if isinstance(model, Model))
+        kernel, options = model.term.kernel, self.family.last.to_options()
+        if kernel is None or data.kept is not None or 8 * len(data.y) ** 2 > 1e6 * options.cache_size:
             return None
-        if isinstance(model.kernel, str) and model.gamma == "scale":  # each fold has its own γ
+        if isinstance(kernel.kernel, str) and kernel.gamma == "scale":  # each fold has its own γ
             return None
-        if 8 * len(data.y) ** 2 > 1e6 * model.cache_size or not model._kernel(data).semidefinite:
-            return None
-        return model._structured()._training(data)
+        return Refitter.of(model, data, options) if kernel.resolved(data.X, data.weight).semidefinite else None
 
 
 class Part:
@@ -124,14 +125,14 @@ class Part:
 
     @cached_property
     def arrays(self) -> tuple[Matrix, Array]:
-        """X as the last step's predictor takes it, and y."""
+        """X as the last step's function takes it, and y."""
         whole, head = self.fold.shared.rows()[0], self.fold.head
         if whole is not None:
             return whole.X[self.rows], whole.y[self.rows]
         X = self.X
         for _, step in head.steps if head else []:  # Pipeline.transform refuses a last step that keeps no state
             X = X if step in (None, "passthrough") else step.transform(X)
-        data = training_data(as_matrix(X, allow_1d=self.fold.family.model.basis is not None), self.y)
+        data = training_data(as_matrix(X, allow_1d=self.fold.family.last.basis is not None), self.y)
         return data.X, data.y
 
 
@@ -139,9 +140,8 @@ class Fold:
     """A split of the rows. ``prepare`` fits the preprocessing and builds the last step's design."""
 
     head: Pipeline | None = None  # the fitted steps before the last
-    transformed: Any = None  # and what they made of the training rows
     data: Data
-    training: Training
+    refitter: Refitter
 
     def __init__(self, shared: Shared, train: Array, test: Array) -> None:
         self.shared, self.family, self.inputs = shared, shared.family, shared.inputs
@@ -159,17 +159,16 @@ class Fold:
         own = [name for name in self.fit_parameters if name.startswith(prefix) or "__" not in name]
         return own in ([], [f"{prefix}sample_weight"])
 
-    def prepare(self, model: Any) -> None:
+    def prepare(self, model: Model) -> None:
         """Do the work that does not depend on the objective, for any member of the family."""
-        model._check_parameters()
-        whole, training = self.shared.rows()
-        if training is not None:
-            self.training = training.take(self.train.rows)
-            self.data = self.training.data
+        whole, refitter = self.shared.rows()
+        if refitter is not None:
+            self.refitter = refitter.take(self.train.rows)
+            self.data = self.refitter.design.data
             return
         usable = whole is not None and whole.weight[self.train.rows].any()
         self.data = whole.take(self.train.rows) if whole is not None and usable else self._preprocessed()
-        self.training = model._structured()._training(self.data)
+        self.refitter = Refitter.of(model, self.data, self.family.last.to_options())
 
     def _preprocessed(self) -> Data:
         estimator, parameters = self.family.estimator, dict(self.fit_parameters)
@@ -177,13 +176,12 @@ class Fold:
         X = self.train.X
         if type(estimator) is Pipeline and len(estimator) > 1:
             self.head = clone(estimator[:-1])
-            X = self.transformed = self.head.fit_transform(X, self.train.y, **parameters)
-        return training_data(X, self.train.y, weight, allow_1d=self.family.model.basis is not None)
+            X = self.head.fit_transform(X, self.train.y, **parameters)
+        return training_data(X, self.train.y, weight, allow_1d=self.family.last.basis is not None)
 
-    def fitted(self, model: Any, result: Any) -> Any:
+    def fitted(self, place: int, result: Fit) -> Any:
         """The estimator that ``fit`` would have left, for a scorer that looks at it."""
-        model._note_columns(self.train.X if self.head is None else self.transformed, self.data)
-        model._adopt(self.data, result)
+        model = self.family.last.with_params(**self.family.members[place]).adopt(result.on(self.data))
         if type(self.family.estimator) is not Pipeline:
             return model
         return Pipeline([*(self.head.steps if self.head else []), (self.family.estimator.steps[-1][0], model)])

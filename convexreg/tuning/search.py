@@ -15,10 +15,11 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import process_routing
 from tqdm import tqdm
 
+from .. import thresholds
 from ..arrays import Array
 from ..display import for_stdout
 from ..estimators.support_vectors import SVR
-from ..inspection.refits import binding_level
+from ..fitting.refitter import binding_level
 from ..threads import own_threads
 from .callbacks import Watched, has_callbacks
 from .cv_results import Outcomes, cv_results, log_line, report_failures
@@ -29,7 +30,6 @@ from .selection import Scored
 from .tasks import Outcome, Scoring, evaluate
 
 ONE_STANDARD_ERROR = "1se"
-THREAD_ROWS = 250  # training rows below which a fit is mostly Python, and threads only get in each other's way
 THREAD_WORK = 20_000  # rows over all fits, below which starting the threads takes longer than the search
 
 
@@ -208,7 +208,7 @@ class GridSearch(GridSearchCV):
         estimator = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         began = perf_counter()
         model = last_step(estimator)
-        swapped = isinstance(model, SVR) and model.solver == "auto" and model._runs_freely
+        swapped = isinstance(model, SVR) and model.solver == "auto" and model.max_iter in (-1, None)
         if swapped:  # the route that was scored, which also spares importing CVXPY
             model.solver = "structured"
         fit_whole(estimator, inputs.X, inputs.y, inputs.fit_parameters, task)
@@ -219,8 +219,7 @@ class GridSearch(GridSearchCV):
             self.feature_names_in_ = estimator.feature_names_in_
         if not isinstance(model, SVR):
             return np.inf
-        weight = model._fitted.data.weight
-        return binding_level(model._result.beta, weight[weight > 0], model._result.objective)
+        return binding_level(model.result_.model, model.result_.beta, model.result_.data.weight)
 
 
 def _positions(rows: Any) -> Array:
@@ -231,7 +230,7 @@ def _positions(rows: Any) -> Array:
 def _automatic_jobs(n_rows: int, n_fits: int) -> int:
     if not getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
         return -1  # the user chose processes or a cluster
-    if n_rows < THREAD_ROWS or n_rows * n_fits < THREAD_WORK:
+    if n_rows < thresholds.THREAD_ROWS or n_rows * n_fits < THREAD_WORK:
         return 1
     with own_threads:
         return own_threads.share()

@@ -13,11 +13,11 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from ..arrays import Array
-from ..estimators.huber_quantile import Quantile
-from ..estimators.support_vectors import SVR
+from ..fitting.refitter import binding_level
 from ..fitting.result import Fit
-from ..inspection.refits import binding_level, is_plain_box, suits_sweep
-from ..inspection.sweeps import Sweep
+from ..fitting.sweep import Sweep
+from ..inspection.remarks import warn_if_unusual
+from ..model import Model
 from ..threads import own_threads
 from .callbacks import Watched
 from .families import prefix_of
@@ -96,9 +96,11 @@ class _Task:
 
     def fit_together(self) -> None:
         models, fold = {}, self.fold
-        for place, parameters in self.family.members.items():
-            with self.fitting(place):
-                models[place] = self.family.model._varied(parameters)
+        for place, model in self.family.models.items():
+            if isinstance(model, Model):
+                models[place] = model
+            else:
+                self.outcomes[place].fit_error = self.describe(model)
         if not models:
             return
         first = next(iter(models))
@@ -106,36 +108,26 @@ class _Task:
             fold.prepare(models[first])
         if self.outcomes[first].fit_error:
             return
-        if self.suits_sweep(list(models.values())):
-            self.sweep(models)
+        if not any(map(self.needs_estimator, models)) and (sweep := fold.refitter.sweep(list(models.values()))):
+            self.sweep(sweep, models)
         self.fit_in_turn({place: model for place, model in models.items() if not self.outcomes[place].scores})
 
-    def suits_sweep(self, models: list[Any]) -> bool:
-        training, model = self.fold.training, models[0]
-        if not isinstance(model, SVR | Quantile) or model.constraints or not model._runs_freely:
-            return False
-        if not suits_sweep(training) or any(map(self.needs_model, models)):
-            return False
-        return all(getattr(m, "alpha", None) != 0 and is_plain_box(m._objective(training)) for m in models)
-
-    def sweep(self, models: dict[int, Any]) -> None:
+    def sweep(self, sweep: Sweep, models: dict[int, Model]) -> None:
         """Solve the members' problems directly, and score those that are certified from one pass over the kernel."""
-        training, first = self.fold.training, next(iter(models.values()))
-        sweep, fits = Sweep(training, first._objective(training), first._structured()._run()), {}
-        objectives, found = {place: model._objective(training) for place, model in models.items()}, {}
-        for place, objective in objectives.items():
+        fits, found = {}, {}
+        for place, model in models.items():
             with self.fitting(place):
-                found[place] = sweep.point_for(objective)
+                found[place] = sweep.point_for(model)
         problems, points = [problem for problem, _ in found.values()], [point for _, point in found.values()]
         verdicts = sweep.certified(problems, points)
         for place in found:
-            objective, solved = objectives[place], None
+            solved = None
             with self.fitting(place):
                 solved = next(verdicts, None)
-            if solved is not None and solved.point.beta.any():  # the estimator has a warning for a constant model
+            if solved is not None and solved.point.beta.any():  # a Fit has a warning for a constant model
                 fits[place] = solved
-                self.outcomes[place].binding_level = binding_level(solved.point.beta, sweep.weight, objective)
-        predict = cache(lambda part: np.ascontiguousarray(sweep.predictor([*fits.values()])(part.arrays[0]).T))
+                self.outcomes[place].binding_level = binding_level(models[place], solved.point.beta, sweep.weight)
+        predict = cache(lambda part: np.ascontiguousarray(sweep.function([*fits.values()])(part.arrays[0]).T))
         scored: dict[int, Outcome] = {}  # by solution: candidates that share one share its scores
         for k, (place, solved) in enumerate(fits.items()):
             if (same := scored.setdefault(id(solved.point), self.outcomes[place])) is self.outcomes[place]:
@@ -143,25 +135,28 @@ class _Task:
             else:
                 self.outcomes[place].scores, self.outcomes[place].score_error = same.scores, same.score_error
 
-    def fit_in_turn(self, models: dict[int, Any]) -> None:
+    def fit_in_turn(self, models: dict[int, Model]) -> None:
         """Each fit starts from the one before it."""
         result: Fit | None = None
-        training = self.fold.training
         for place, model in models.items():
             outcome = self.outcomes[place]
             with self.fitting(place):
-                result = model._refit(training, result)
+                result = self.fold.refitter.fit(model, result)
+                warn_if_unusual(result)
             if outcome.fit_error or result is None:
                 continue
-            outcome.binding_level = binding_level(result.beta, training.data.weight, result.objective)
-            outcome.constant = not np.any(result.beta if result.w is None else result.w)
-            if self.needs_model(model):
-                self.score_model(place, self.fold.fitted(model, result))
+            if not model.loss.q:
+                outcome.binding_level = binding_level(result.model, result.beta, result.data.weight)
+            outcome.constant = not result.require_evidence().w.any()
+            if self.needs_estimator(place):
+                self.score_model(place, self.fold.fitted(place, result))
             else:
-                self.score_predictions(place, cache(lambda part, f=result.predictor: f(part.arrays[0])))
+                self.score_predictions(place, cache(lambda part, f=result.function: f(part.arrays[0])))
 
-    def needs_model(self, model: Any) -> bool:
-        several_curves = not np.isscalar(getattr(model, "quantile", 0))
+    def needs_estimator(self, place: int) -> bool:
+        several_curves = not np.isscalar(
+            self.family.members[place].get("quantile", getattr(self.family.last, "quantile", 0))
+        )
         return several_curves or any(metric.needs_model for metric in self.scoring.metrics.values())
 
     def score_model(self, place: int, estimator: Any) -> None:

@@ -21,7 +21,7 @@ from ...certificates.cone import (
 )
 from ...cones import ConeProgram, Semidefinite
 from ..backends import Iterate, call_clarabel, call_osqp
-from ..trace import Run
+from ..trace import Options, Trace
 from .active_set import polished
 from .interior import pulled_inside, tightened
 from .pairs import Paired
@@ -51,8 +51,8 @@ class Candidate:
 class Search:
     """Candidates for the optimum of a program, and what was learnt on the way."""
 
-    def __init__(self, program: ConeProgram, run: Run, nonnegative: bool = False) -> None:
-        self.original, self.pairs, self.run, self.nonnegative = program, Paired(program), run, nonnegative
+    def __init__(self, program: ConeProgram, trace: Trace, nonnegative: bool = False) -> None:
+        self.original, self.pairs, self.trace, self.nonnegative = program, Paired(program), trace, nonnegative
         self.program = self.pairs.program
         self.sizes = affordable(self.program, sizes(self.program))
         self.conflict = False  # proved
@@ -66,7 +66,7 @@ class Search:
             for candidate in self._from(columns, first):
                 yield self._as_given(candidate)
                 yield from map(self._as_given, self._combined(candidate))
-            if self.conflict or self.run.exhausted:
+            if self.conflict or self.trace.exhausted:
                 return
 
     def _as_given(self, candidate: Candidate) -> Candidate:
@@ -95,7 +95,7 @@ class Search:
         """Solve, and then again in the units of the last answer, or on a finer scale around it."""
         local, prepaid, refine = self.program, np.zeros(len(self.program.b)), False
         units = scaled(local, columns, np.zeros(len(columns)))
-        for attempt in range(self.run.rescalings if first else (self.run.rescalings + 1) // 3):
+        for attempt in range(self.trace.options.rescalings if first else (self.trace.options.rescalings + 1) // 3):
             last = None
             for solver, point in self._starts(units.program, first and not attempt):
                 if point.suspects == "conflict" and self._is_conflict(units, point.z):
@@ -104,7 +104,7 @@ class Search:
                 if (last := point).suspects:
                     break
                 yield from self._corrected(replace(units, prepaid=prepaid), point, solver)
-                if self.run.exhausted:
+                if self.trace.exhausted:
                     return
             if last is None:
                 return
@@ -129,23 +129,23 @@ class Search:
     def _starts(self, program: ConeProgram, first: bool) -> Iterator[tuple[str, Iterate]]:
         if not program.is_finite:
             return
-        only_osqp, attempts = self.run.solver == "osqp", []
-        if not program.curved and (only_osqp or first and self.run.solver != "clarabel"):
+        only_osqp, attempts = self.trace.options.solver == "osqp", []
+        if not program.curved and (only_osqp or first and self.trace.options.solver != "clarabel"):
             iterations = int(np.clip(OSQP_WORK / (program.P.nnz + program.A.nnz + 1), 200, 10_000))
             attempts.append(("osqp", call_osqp, OSQP_ACCURACY, iterations * (10 if not first else 1)))
         if not only_osqp:
             attempts += [("clarabel", call_clarabel, accuracy, CLARABEL_ITERATIONS) for accuracy in CLARABEL_ACCURACIES]
         before = None
         for solver, call, accuracy, iterations in attempts:
-            if (point := call(program, accuracy, self.run.allowance(iterations))) is not None:
-                self.run.n_iter += point.iterations
+            if (point := call(program, accuracy, self.trace.allowance(iterations))) is not None:
+                self.trace.n_iter += point.iterations
                 if before is None or not np.array_equal(point.x, before.x):
                     yield solver, point
                 before = point
 
     def _corrected(self, units: Scaled, start: Iterate, solver: str) -> Iterator[Candidate]:
         program = self.program
-        if self.run.exhausted:
+        if self.trace.exhausted:
             point = ConePoint(units.x(start.x), units.z(start.z), units.x(start.x))
             yield Candidate(point, bound(program, point), solver)
             return
@@ -157,7 +157,7 @@ class Search:
                 yield Candidate(point, bound(program, point), solver)
         for x, z in polished(units.program, start.x, start.z):
             yield self._restored(units, x, z, solver)
-        if solver != "osqp" or self.run.solver == "osqp":  # its point is too rough to pass as it is
+        if solver != "osqp" or self.trace.options.solver == "osqp":  # its point is too rough to pass as it is
             if not program.curved:
                 yield self._on_face(units, start, solver)
             elif (inside := self._inside(units, start.x)) is not None:
@@ -169,8 +169,8 @@ class Search:
         if primal_residual(self.program, units.x(x)) <= ROUNDING:
             return None
         if self._anchor is None or self._anchor[0] is not units.program:
-            point = call_clarabel(tightened(units.program), ANCHOR_ACCURACY, self.run.allowance(CLARABEL_ITERATIONS))
-            self.run.n_iter += 0 if point is None else point.iterations
+            point = call_clarabel(tightened(units.program), ANCHOR_ACCURACY, self.trace.allowance(CLARABEL_ITERATIONS))
+            self.trace.n_iter += 0 if point is None else point.iterations
             self._anchor = units.program, point
         anchor = self._anchor[1]
         return None if anchor is None or anchor.suspects else pulled_inside(units.program, x, anchor.x)
@@ -252,7 +252,7 @@ def feasibility(program: ConeProgram) -> Array | bool:
     flat = constraints_of(program)
     if primal_residual(flat, origin := np.zeros(len(flat.q))) <= ROUNDING:
         return origin
-    search = Search(flat, Run(solver="clarabel"), nonnegative=True)
+    search = Search(flat, Trace(Options("clarabel")), nonnegative=True)
     feasible = (each.point.x for each in search.candidates() if each.bound.primal_residual <= ROUNDING)
     found = next(feasible, None)
     return search.conflict if found is None else found

@@ -1,0 +1,108 @@
+"""Many fits to one set of rows: a path, a grid's fold, left-out fits and cross-validated intervals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..data import Data
+from ..design import Design, KernelDesign
+from ..losses import EpsilonInsensitive
+from ..model import Model
+from ..problem import Point
+from ..solvers.trace import Options, Trace
+from .binding import bind
+from .fit import fit
+from .result import DualOfRows, Fit
+from .sweep import Sweep
+from .task import Task
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """Gives each model the function that a first fit under ``options`` would find, by the quickest way to it."""
+
+    design: Design
+    options: Options
+
+    @classmethod
+    def of(cls, model: Model, data: Data, options: Options, quiet: bool = False) -> "Refitter":
+        """The refitter for all the models that have this one's ``design_key``."""
+        return cls(bind(model, data, quickest(model, options), quiet), options)
+
+    def take(self, rows: Array) -> "Refitter":
+        """The refitter of some of the rows."""
+        return Refitter(self.design.take(rows), self.options)
+
+    def fit(self, model: Model, start: Fit | None = None, rows: Array | None = None) -> Fit:
+        """The model's fit, from a similar one to the same rows, or to more of which these are the ``rows``."""
+        if runs_freely(model, self.options):
+            warm = None if start is None else _warm_point(start, model, rows)
+            found = fit(Task(model, self.design, Trace(quickest(model, self.options)), warm))
+            if _is_unique(found):
+                return found
+        return fit(Task(model, self.design, Trace(self.options)))
+
+    def sweep(self, models: list[Model]) -> Sweep | None:
+        """A way to fit all these models at once, if they differ only in the box and the tube of a kernel problem."""
+        design = self.design
+        if not isinstance(design, KernelDesign) or not design.intercept or not runs_freely(models[0], self.options):
+            return None
+        plain = all(model.is_plain_box for model in models)
+        return Sweep(models[0], design, quickest(models[0], self.options)) if plain else None
+
+
+def design_key(model: Model) -> tuple[bool, ...]:
+    """Among models on the same features, those with equal keys share a design. Only a penalty of zero changes it."""
+    return model.term.kernel is None, bool(model.l2), bool(model.row_penalties)
+
+
+def runs_freely(model: Model, options: Options) -> bool:
+    """Whether any way to the optimum will do. A named solver or an iteration limit asks for one way."""
+    return options.solver != "osqp" and options.unlimited and model.lowerable
+
+
+def quickest(model: Model, options: Options) -> Options:
+    """The options, set to take the structured route at any size if the fit may."""
+    return replace(options, solver="structured", verbose=False) if runs_freely(model, options) else options
+
+
+def binding_level(model: Model, beta: Array, weight: Array) -> float:
+    """The C above which an SVR with these multipliers no longer changes, or inf if one is at its bound."""
+    if not isinstance(model.loss, EpsilonInsensitive) or model.nu is not None:
+        return np.inf
+    size = np.abs(beta[weight > 0]) / weight[weight > 0]
+    return float(size.max()) if (np.abs(beta) < model.C * weight)[weight > 0].all() else np.inf
+
+
+def _warm_point(start: Fit, model: Model, rows: Array | None) -> Point | None:
+    """The start's point on these rows. Multipliers that were at their bounds are at the new model's."""
+    evidence = start.require_evidence()
+    if not isinstance(evidence, DualOfRows):
+        return evidence.point  # it has an entry for each coefficient, and none for the rows
+    beta = evidence.point.beta
+    if rows is not None:
+        if evidence.constraints or evidence.as_written:
+            return None
+        end = (len(model.losses) + (model.nu is not None)) * len(evidence.beta)
+        of_penalties = beta[end:] if model.row_penalties else beta[:0]
+        beta = np.append(beta[:end].reshape(-1, len(evidence.beta))[:, rows], of_penalties)
+    if not model.loss.q and np.isfinite(model.C):
+        beta = beta * ((model.C / model.unit) / (start.model.C / start.model.unit))
+    return Point(beta, evidence.point.theta)
+
+
+def _is_unique(fit: Fit) -> bool:
+    """Whether the optimum is one function, so that every start and every solver arrives at it.
+
+    A piecewise linear loss pins each unpenalised coefficient by one row on a kink of the loss. With fewer
+    such rows the optimum is a range. For a lone intercept, every solver takes the middle of it.
+    """
+    model = fit.model
+    if model.loss.q or model.is_plain_box:
+        return True
+    on_kink = ((fit.beta > fit.box[0]) & (fit.beta < fit.box[1]) & (fit.beta != 0)).reshape(len(fit.beta), -1)
+    if model.nu is not None:  # each edge of the tube has its own level
+        on_kink = on_kink & np.column_stack([fit.beta > 0, fit.beta < 0])
+    unpenalised = model.intercept + (0 if model.l2 or fit.w is None else len(fit.w))
+    return bool((on_kink.sum(axis=0) >= unpenalised).all())
