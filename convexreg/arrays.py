@@ -13,6 +13,7 @@ Numbers: TypeAlias = Array | float  # one for each row or curve, or one for all
 EPS = float(np.finfo(float).eps)
 TINY = 1e-290  # stands in for zero as a divisor
 TILE_ENTRIES = 65_536  # 512 kB of float64, which stays in a core's own cache
+_WALL = np.array([0.0, np.inf])
 
 
 def dense(matrix: Matrix) -> Array:
@@ -54,3 +55,70 @@ def typical(values: Array) -> Array:
     """
     sample = values[:: max(1, len(values) // 31)]
     return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+# NumPy calls under names of their own, so that compiled code can have a loop in their place: see linalg/in_numba.py.
+
+
+def largest(values: Array) -> float:
+    """The largest size of an entry, or zero if there is none."""
+    return float(np.abs(values).max(initial=0.0))
+
+
+def total_size(values: Array) -> float:
+    """‖values‖₁."""
+    return float(np.abs(values).sum())
+
+
+def inner_product(a: Array, b: Array) -> float:
+    """a·b."""
+    return float(a.dot(b))
+
+
+def places(mask: Array) -> Array:
+    """Where the mask is true."""
+    return mask.nonzero()[0]
+
+
+def lowest_place(values: Array) -> int:
+    """Where the values are lowest."""
+    return int(values.argmin())
+
+
+def kth_highest(values: Array, k: int) -> float:
+    """The value that k of them reach."""
+    return float(np.partition(values, -k)[-k])
+
+
+def taken(values: Array, rows: Array) -> Array:
+    """values[rows]."""
+    return values[rows]
+
+
+def replaced(values: Array, rows: Array, new: Array) -> Array:
+    """A copy with ``new`` values on these rows."""
+    values = values.copy()
+    values[rows] = new
+    return values
+
+
+def either(mask: Array, a: Array, b: Array) -> Array:
+    """a where the mask is true, and b elsewhere."""
+    return np.where(mask, a, b)
+
+
+def clamped(values: Array, lo: Array, hi: Array) -> Array:
+    """The values, brought between lo and hi. On short arrays it is several times quicker than np.clip."""
+    return np.minimum(np.maximum(values, lo), hi)
+
+
+def walls(mask: Array) -> Array:
+    """Infinity where the mask is true, and zero elsewhere. It is several times quicker than np.where."""
+    return _WALL.take(mask)
+
+
+def appended(rows: Array, count: int, row: Array) -> Array:
+    """A matrix with ``row`` after the first ``count`` of ``rows``. It is the same one, unless that was full."""
+    rows = rows if count < len(rows) else np.concatenate([rows, np.empty_like(rows)])
+    rows[count] = row
+    return rows

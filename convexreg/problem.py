@@ -11,11 +11,11 @@ row, whose box is infinite: (−∞, 0] asks for rᵢ ≥ 0, and the whole line 
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from . import thresholds
-from .arrays import EPS, TINY, Array, Matrix, dense, squared_norms, stack_rows
+from .arrays import EPS, TINY, Array, Matrix, dense, inner_product, largest, squared_norms, stack_rows, walls
 from .lazy import cached_property
 from .linalg.gram import Gram, IndexedGram
 from .linalg.products import times, transposed_times
@@ -23,13 +23,11 @@ from .losses import best_multiplier
 from .targets import scale
 
 ROW_FIELDS = ("y", "lo", "hi", "epsilon", "q")
-FREE_OF_BOX = "y_scale column_size mean_diagonal has_squares is_constraint has_constraints groups unpenalised"
+FREE_OF_BOX = "y_scale column_size mean_diagonal has_squares is_constraint has_constraints groups ends unpenalised"
 WIDE_TUBE = 1e-3  # of ε: targets that differ by less set no scale
-WALL = np.array([0.0, np.inf])  # indexed by a mask, it is several times quicker than np.where
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """A primal–dual point: a multiplier β for each row, and the coefficients θ of the columns of A.
 
     Its arrays are not written to once it is made.
@@ -37,6 +35,14 @@ class Point:
 
     beta: Array
     theta: Array
+
+
+def edges(beta: Array, lo: Array, hi: Array, epsilon: Array) -> tuple[Array, Array]:
+    """The interval of r − qβ that suits each multiplier. Below it the multiplier should fall, and above it rise.
+
+    A free multiplier's interval is one point.
+    """
+    return np.copysign(epsilon, beta - TINY) - walls(beta <= lo), np.copysign(epsilon, beta + TINY) + walls(beta >= hi)
 
 
 @dataclass(frozen=True)
@@ -77,15 +83,15 @@ class Problem:
         y, lo, hi, epsilon, q = (np.concatenate([getattr(self, name), added[name]]) for name in ROW_FIELDS)
         return replace(self, A=stack_rows([self.A, A]), y=y, lo=lo, hi=hi, epsilon=epsilon, q=q)
 
-    def with_box(self, lo: Array, hi: Array, epsilon: float) -> "Problem":
+    def with_box(self, lo: Array, hi: Array, epsilon: Array) -> "Problem":
         """The problem with other finite bounds and another tube. What was worked out without them is kept."""
-        other = replace(self, lo=lo, hi=hi, epsilon=np.full(len(lo), epsilon))
-        vars(other).update(self._free_of_box)
+        other = object.__new__(Problem)
+        vars(other).update(self._free_of_box, lo=lo, hi=hi, epsilon=epsilon)
         return other
 
     @cached_property
     def _free_of_box(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in FREE_OF_BOX.split()}
+        return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *FREE_OF_BOX.split())}
 
     def zero(self) -> Point:
         """The point at which every variable is zero."""
@@ -116,20 +122,11 @@ class Problem:
         """Pθ + c − Aᵀβ, which is zero at the optimum."""
         return self.ridge * point.theta + self.cost - transposed_times(self.A, point.beta)
 
-    def edges(self, beta: Array, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
-        """The interval in which the residual must lie for these multipliers of ``rows`` to be optimal.
-
-        Below it the multiplier should fall, and above it rise. A free multiplier's interval is one point.
-        """
-        epsilon = self.epsilon[rows]
-        lower, upper = np.copysign(epsilon, beta - TINY), np.copysign(epsilon, beta + TINY)
-        if len(beta) <= thresholds.FEW_ROWS:
-            lower[beta <= self.lo[rows]], upper[beta >= self.hi[rows]] = -np.inf, np.inf
-        else:
-            lower -= WALL.take(beta <= self.lo[rows])
-            upper += WALL.take(beta >= self.hi[rows])
+    def edges(self, beta: Array) -> tuple[Array, Array]:
+        """The interval in which each residual must lie for these multipliers to be optimal."""
+        lower, upper = edges(beta, self.lo, self.hi, self.epsilon)
         if self.has_squares:
-            slope = self.q[rows] * beta
+            slope = self.q * beta
             return lower + slope, upper + slope
         return lower, upper
 
@@ -141,10 +138,10 @@ class Problem:
 
     def multiplier_scale(self, beta: Array) -> float:
         """The size of the multipliers, or of their bounds while they are all zero."""
-        size = float(np.abs(beta).max(initial=0.0))
-        if self.gram is None and not self.ridge.any():  # nothing but the box sets a scale
+        size = largest(beta)
+        if self.gram is None and not largest(self.ridge):  # nothing but the box sets a scale
             return max(size, self.box_scale)
-        return size or self.box_scale
+        return size if size else self.box_scale
 
     @cached_property
     def box_scale(self) -> float:
@@ -157,9 +154,9 @@ class Problem:
 
     def rounding(self, point: Point) -> float:
         """The typical error of a residual that is computed in float64."""
-        size = self.y_scale + self.column_size.dot(np.abs(point.theta))
+        size = self.y_scale + inner_product(self.column_size, np.abs(point.theta))
         if self.gram is not None:
-            size += (self.mean_diagonal * self.gram.diagonal.dot(point.beta**2)) ** 0.5
+            size += (self.mean_diagonal * inner_product(self.gram.diagonal, point.beta * point.beta)) ** 0.5
         return float(EPS * size)
 
     @cached_property
@@ -216,6 +213,11 @@ class Problem:
     def has_constraints(self) -> bool:
         """Whether any row is a hard constraint."""
         return bool(self.is_constraint.any())
+
+    @cached_property
+    def ends(self) -> Array:
+        """Group k is the rows ``ends[k]:ends[k + 1]``."""
+        return np.array([0, *(group.stop for group in self.groups)])
 
     @cached_property
     def groups(self) -> list[slice]:

@@ -3,7 +3,6 @@
 import pickle
 import re
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -115,7 +114,7 @@ def test_an_answer_that_fails_the_certificate_is_fitted_again(monkeypatch, gener
 
     def halved(*arguments):
         point, product = first_point(*arguments)
-        return replace(point, beta=point.beta / 2), product / 2
+        return point._replace(beta=point.beta / 2), product / 2
 
     monkeypatch.setattr(sweeps, "first_point", halved)
     monkeypatch.setattr(sweeps, "solve", lambda problem, _, *rest: solve(problem, Trace(Options(max_iter=3)), *rest))

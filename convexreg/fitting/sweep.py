@@ -7,6 +7,7 @@ A grid search and leave-one-out make hundreds of such fits. Whichever is not cer
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,15 +20,18 @@ from ..limits import require_memory
 from ..linalg.gram import StoredGram
 from ..model import Model
 from ..problem import Point, Problem
-from ..solvers.driver import first_point, solve, starts
-from ..solvers.kkt import KernelFactor
+from ..solvers.driver import first_point, solve
 from ..solvers.polish import polish, with_central_intercepts
 from ..solvers.trace import Options, Trace
 from ..solvers.workspace import Workspace
 from .lowering import lower
 
+if TYPE_CHECKING:
+    from ..solvers.stored import StoredWorkspace
+
 MAX_STARTS = 30  # earlier solutions that are weighed as a start
 EXACT_GAP = 2e-11  # a start this good has every row on its right side
+BESIDE = 1e-9  # of the targets' scale: a shift of the intercept that the polish sees, and no other row does
 ROUNDING = 1e-13  # relative: a stretched multiplier this near to its new bound is on it
 
 
@@ -53,8 +57,11 @@ class Sweep:
     def __init__(self, model: Model, design: KernelDesign, options: Options) -> None:
         self.design, self.options, self.weight = design, options, design.data.weight
         self.problem, self.layout = lower(model, design)
-        if design.n_rows <= thresholds.FEW_ROWS:  # a fold's own copy is quicker than a view of the shared matrix
-            self.problem = replace(self.problem, gram=StoredGram(self.design.gram.matrix()))
+        self.stored = None
+        few, room = design.n_rows <= thresholds.FEW_ROWS, 12 * design.n_rows**2 <= 1e6 * options.cache_size
+        if few or room and design.n_rows <= thresholds.STORED_ROWS and not design.gram.repeats:
+            self.problem = replace(self.problem, gram=StoredGram(design.gram.matrix()))
+            self.stored = None if few else _compiled(self.problem)
         self.known: deque[_Known] = deque(maxlen=MAX_STARTS)
 
     def function(self, fits: list[Solution]) -> Function:
@@ -82,20 +89,23 @@ class Sweep:
         """The model's problem, and a point yet to be certified, from the best start that the earlier ones offer."""
         C, loss = model.C / model.unit, model.loss
         lo, hi = C * loss.lo, C * loss.hi
-        problem = self.problem.with_box(lo * self.weight, hi * self.weight, loss.epsilon)
+        problem = self.problem.with_box(lo * self.weight, hi * self.weight, np.full(len(self.weight), loss.epsilon))
         for known in self.known:  # no bound held it back, and the new bounds do not either
             if known.epsilon == loss.epsilon and max(known.lo, lo) < known.least and known.most < min(known.hi, hi):
                 return problem, known.point
+        work = Workspace(problem, Trace(self.options))
+        work.stored = self.stored
+        self._warm_up(work, lo, hi, loss.epsilon)
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            point, product = first_point(problem, Trace(self.options), *self._start(problem, lo, hi, loss.epsilon))
+            point, product = first_point(work)
         beta, y = point.beta, problem.y
         unit = beta / self.weight * (1 + ROUNDING)
         sums = float(beta.dot(product)), float(beta.dot(y)), float(np.abs(beta).sum())
         self.known.append(_Known(point, lo, hi, loss.epsilon, unit.min(), unit.max(), product, *sums))
         return problem, point
 
-    def _start(self, problem: Problem, lo: float, hi: float, epsilon: float) -> tuple[Point | None, Array | None]:
-        """Of the solutions as they are and stretched to the new bounds, the one of least dual objective, and its Kβ."""
+    def _warm_up(self, work: Workspace, lo: float, hi: float, epsilon: float) -> None:
+        """Start from a solution as it is, or stretched to the new bounds: the one of least dual objective."""
         lowest, chosen, factor = 0.0, None, 0.0
         for known in self.known:
             ratio = min(lo / known.lo, hi / known.hi)
@@ -104,67 +114,71 @@ class Sweep:
                 if value < lowest:
                     lowest, chosen, factor = value, known, scale
         if chosen is None:
-            return None, None
-        point = chosen.point
+            return
+        point, problem = chosen.point, work.problem
         beta = factor * point.beta
         if factor != 1:
             stretched = (1 + ROUNDING) * beta
             beta = np.where(stretched >= problem.hi, problem.hi, np.where(stretched <= problem.lo, problem.lo, beta))
-        return Point(beta, point.theta), factor * chosen.product
+        work.warm = Point(beta, point.theta)
+        work.remember(beta, factor * chosen.product, np.ones(len(beta), bool) if work.gram.on_demand else None)
 
 
 class LeavingOut:
     """Fits without one row each. A row leaves by having no room for a multiplier.
 
-    Few other rows change sides when it does. So the rows nearest to an edge are solved first, on a small stored
-    matrix, with the rest held. That is nearly always the optimum already, and the whole problem then proves it.
+    Few other rows change sides when it does, so the polish gets there in a few rounds. It works on the rows nearest
+    to an edge, with their matrix in memory and the rest held. That is nearly always the optimum already, and the
+    whole problem then proves it.
     """
 
     def __init__(self, sweep: Sweep, whole: Point) -> None:
-        problem = sweep.problem
+        problem, n = sweep.problem, len(whole.beta)
         assert problem.gram is not None
-        self.sweep = sweep
-        self.whole = whole
-        below, above = problem.edges(whole.beta)
-        residual = problem.residual(whole)
-        n_free = int(np.count_nonzero(below == above))
-        few = thresholds.FEW_ROWS  # so few rows are solved most quickly
-        n_near = few if n_free <= 0.6 * few else n_free + thresholds.NEAR_ROWS
-        self.near = np.sort(np.minimum(residual - below, above - residual).argsort()[:n_near])
-        require_memory(
-            16 * len(residual) * len(self.near), "The kernel values of the support vectors", "Use fewer rows."
-        )
-        self.columns = problem.gram.block(np.arange(len(residual)), self.near)
-        self.part = replace(problem.restricted(self.near, whole.beta), gram=StoredGram(self.columns[self.near]))
-        self.part_product = self.columns[self.near] @ whole.beta[self.near]
-        self.factor = None  # of the free rows: each polish then only borders it
-        if len(free := (below == above)[self.near].nonzero()[0]):
-            proximal_weight = problem.y_scale / problem.multiplier_scale(whole.beta)
-            self.factor = KernelFactor(self.part, free, np.zeros(len(free)), proximal_weight)
-            self.factor.prepare(np.arange(len(self.near)))
+        self.sweep, self.whole = sweep, whole
+        (below, above), residual = problem.edges(whole.beta), problem.residual(whole)
+        n_near = np.count_nonzero(below == above) + thresholds.NEAR_ROWS
+        self.near = near = np.sort(np.minimum(residual - below, above - residual).argsort()[:n_near])
+        require_memory(32 * n * len(near), "The kernel values of the support vectors", "Use fewer rows.")
+        self.problem = self.part = problem
+        if len(near) < n or not isinstance(problem.gram, StoredGram):
+            self.columns = problem.gram.block(np.arange(n), near)
+            self.part = replace(problem.restricted(near, whole.beta), gram=StoredGram(self.columns[near]))
+        self.factored = None
+        if n > thresholds.FEW_ROWS:
+            self.factored = _compiled(self.part)  # one round from just beside the optimum leaves its factor
+            self.factored.polished(self.part, Point(whole.beta[near], whole.theta + BESIDE * problem.y_scale))
 
     def without_each(self, rows: list[int]) -> Iterator[Solution | None]:
         """The optimum without each of these rows in turn, if it is certified."""
-        everything = np.arange(len(self.whole.beta))
-        problems = [_closed(self.sweep.problem, everything == row) for row in rows]
-        points = [self._start(row) for row in rows]
-        points = [with_central_intercepts(*pair) for pair in zip(problems, points, strict=True)]  # over all rows
+        work = self.factored and _compiled(self.part)
+        problems, points = [], []
+        for row in rows:
+            problem, beta = _closed(self.problem, row), self.whole.beta.copy()
+            part, beta[row] = problem if self.part is self.problem else self._part_without(row), 0.0
+            start = Point(beta[self.near], self.whole.theta)
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                found = work.polished(part, start, self.factored) if work else polish(Workspace(part, Trace()), start)
+            beta[self.near] = found.beta
+            problems.append(problem)
+            points.append(found if part is problem else with_central_intercepts(problem, Point(beta, found.theta)))
         return self.sweep.certified(problems, points)
 
-    def _start(self, row: int) -> Point:
-        part, beta = _closed(self.part, self.near == row), self.whole.beta.copy()
-        if row not in self.near:  # it was among the held rows
-            part = replace(part, y=part.y + beta[row] * self.columns[row], cost=part.cost + beta[row])
-        work = Workspace(part, Trace(self.sweep.options))
-        work.remember(beta[self.near], self.part_product)
-        beta[row] = 0.0
-        work.warm = Point(beta[self.near], self.whole.theta)
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            point = polish(work, next(starts(work))[1], factor=self.factor)
-        beta[self.near] = point.beta
-        return Point(beta, point.theta)
+    def _part_without(self, row: int) -> Problem:
+        part, held = self.part, self.whole.beta[row]
+        if len(place := (self.near == row).nonzero()[0]):
+            return _closed(part, place[0])
+        return replace(part, y=part.y + held * self.columns[row], cost=part.cost + held)
 
 
-def _closed(problem: Problem, rows: Array) -> Problem:
-    """The problem with no room for the multipliers of the marked rows."""
-    return problem.with_box(np.where(rows, 0.0, problem.lo), np.where(rows, 0.0, problem.hi), problem.epsilon[0])
+def _compiled(problem: Problem) -> "StoredWorkspace":
+    from ..solvers.stored import StoredWorkspace  # imports Numba
+
+    return StoredWorkspace(problem)
+
+
+def _closed(problem: Problem, row: int) -> Problem:
+    """The problem with no room for this row's multiplier."""
+    lo, hi = problem.lo.copy(), problem.hi.copy()
+    lo[row] = hi[row] = 0.0
+    return problem.with_box(lo, hi, problem.epsilon)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from .. import thresholds
 from ..arrays import Array
 from ..design import Design, KernelDesign, kernel_design
 from ..features import KernelFeatures
@@ -17,7 +18,6 @@ from ..solvers.trace import Options
 from ..threads import map_threads, own_threads
 from .leverage import closed_form
 
-THREAD_ROWS = 350
 BATCH = 48  # left-out fits whose certificates share one pass over the kernel
 
 
@@ -105,7 +105,7 @@ def _by_sweep(refitter: Refitter, fit: Fit, left: _LeftOut) -> None:
     pending = left.pending.nonzero()[0].tolist()
     batches = [pending[start : start + BATCH] for start in range(0, len(pending), BATCH)]
     # Small problems spend their time in Python, where a second thread only waits.
-    map_threads(refit, batches, np.inf if len(leaving.near) > THREAD_ROWS else 0)
+    map_threads(refit, batches, np.inf if len(leaving.near) > thresholds.THREAD_ROWS else 0)
 
 
 def _table(fit: Fit, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:

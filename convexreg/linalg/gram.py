@@ -102,6 +102,9 @@ class StoredGram(Gram):
     def times(self, beta: Array) -> Array:
         return self.values.dot(beta) if self.values.size <= 8 * thresholds.SMALL_KERNEL else super().times(beta)
 
+    def times_each(self, betas: Array) -> Array:
+        return betas @ self.values
+
 
 class LinearGram(Gram):
     """K = X·Xᵀ, applied through X."""

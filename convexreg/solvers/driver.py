@@ -77,18 +77,22 @@ def _from_each_start(problem: Problem, trace: Trace, osqp: OsqpPoints | None, wa
     return best or replace(judge(problem, problem.zero(), tol), certificate=from_gap(0, np.inf, 0, tol))
 
 
-def first_point(problem: Problem, trace: Trace, warm: Point | None, product: Array | None) -> tuple[Point, Array]:
-    """A kernel problem's first point and its Kβ, for a caller that certifies many at once. ``product`` is warm's."""
-    reduction, work = reduced(problem, trace, warm)
-    if warm is not None and product is not None and work.problem is problem:
-        work.remember(warm.beta, product, np.ones(len(product), bool) if work.gram.on_demand else None)
+def first_point(work: Workspace) -> tuple[Point, Array]:
+    """A kernel problem's first point and its Kβ, for a caller that certifies many at once."""
+    reduction = merged(work.problem)
+    if reduction is not None:
+        warm, work = work.warm, Workspace(reduction.problem, work.trace)
+        work.warm = warm and reduction.inward(warm)
     point = next(starts(work))[1]
+    if work.stored is not None:
+        point = work.stored.polished(work.problem, point)
+        return point, work.stored.product(point)
     # On few rows SMO nearly always ends exact. But unless a multiplier is clearly free, b may be any of an interval,
     # and the polish must choose the one that every other route does.
     if len(point.beta) > thresholds.FEW_ROWS or not _has_clearly_free(work.problem, point.beta):
         point = polish(work, point)
     product = work.product(point.beta)
-    return outward(reduction, point), product[reduction.place] if isinstance(reduction, Merged) else product
+    return (point, product) if reduction is None else (outward(reduction, point), product[reduction.place])
 
 
 def _has_clearly_free(problem: Problem, beta: Array) -> bool:

@@ -27,6 +27,29 @@ VERTEX_DAMPING = 1e4  # times that where only hard rows hold θ, as they often l
 HARD_PROXIMAL = 1e-13  # relative; with less, rounding makes the system of dependent rows indefinite
 
 
+class System:
+    """One such system, as the polish asks of it. Each answer is Δβ above Δθ."""
+
+    def __init__(self, solve: Solve, n_rows: int, n_columns: int) -> None:
+        self.solve, self.n_rows, self.n_columns = solve, n_rows, n_columns
+        self.columns: dict[int, Array] = {}
+
+    def step(self, g: Array, h: Array) -> Array:
+        """The solution."""
+        return np.concatenate(self.solve(g[:, None], h[:, None]))[:, 0]
+
+    def column(self, row: int, others: Array, reach: Array) -> Array:
+        """One column of the inverse. Those of the ``others`` with least ``reach`` come next, and are solved too."""
+        if row not in self.columns:
+            later = [i for i in others[reach.argsort()].tolist() if i not in self.columns and i != row]
+            wanted = [int(row), *later[: 31 + len(self.columns)]]
+            units = np.zeros((self.n_rows, len(wanted)), order="F")
+            units[wanted, range(len(wanted))] = 1.0
+            solved = np.vstack(self.solve(units, np.zeros((self.n_columns, len(wanted)))))
+            self.columns.update(zip(wanted, solved.T, strict=True))
+        return self.columns[row]
+
+
 def lu_solver(matrix: Array) -> Callable[[Array], Array]:
     """Factor a small square matrix, and return the function that solves with it."""
     if not matrix.size:

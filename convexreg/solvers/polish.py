@@ -6,15 +6,34 @@ exactly, and the walk bends. The dual objective never rises, so no set of free r
 
 It is the gradient projection method with subspace minimisation (Nocedal and Wright, 2006, section 16.7), with the
 proximal terms of Rockafellar (1976) where the system is singular.
+
+The functions here work on arrays alone, and ask a workspace for all products and solves. So Numba can compile this
+very source for a kernel matrix in memory, which ``stored.py`` does.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import (
+    EPS,
+    Array,
+    appended,
+    clamped,
+    either,
+    inner_product,
+    kth_highest,
+    largest,
+    lowest_place,
+    places,
+    replaced,
+    taken,
+    total_size,
+    walls,
+)
+from ..linalg.products import transposed_times
 from ..problem import Point, Problem
-from .kkt import KernelFactor, Solve, feature_system
+from .kkt import System
 from .workspace import Workspace
 
 PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the polish
@@ -29,199 +48,185 @@ MIN_NEWCOMERS = 24  # rows that may join in one round, or as many as are already
 SNAP = 1e-12  # of the multipliers' size: nearer to a bound than this is on it, and the rest is rounding
 
 
-class _State:
-    """A point, and how far it is from the KKT conditions. A ``violation`` of 1 is as good as none."""
+class _State(NamedTuple):
+    """A point, and how far it is from the KKT conditions. An ``error`` of 1 is as good as none."""
 
-    def __init__(self, work: Workspace, point: Point, precision: float) -> None:
-        problem = work.problem
-        lower, upper = problem.edges(point.beta)
-        self.free = lower == upper
-        if not all(self.free[group].any() for group in problem.groups):
-            point = with_central_intercepts(problem, point, work.residual)
-        self.point = point
-        residual = work.residual(point)
-        if work.sharpen(point, lambda: np.minimum(residual - lower, upper - residual)):
-            residual = work.residual(point)
-        self.kkt_violation = residual - np.minimum(np.maximum(residual, lower), upper)
-        self.worst = np.abs(self.kkt_violation).max()
-        self.imbalance = problem.imbalance(point)
-        self.scale = problem.multiplier_scale(point.beta)
-        self.noise = max(precision * problem.y_scale, problem.rounding(point))
-        total = max(np.abs(point.beta).sum(), self.scale)
-        self.unbalanced = np.abs(self.imbalance / problem.column_size).max(initial=0.0) / total
-        self.violation = max(self.worst / self.noise, self.unbalanced / max(precision / 100, 4 * EPS))
+    point: Point
+    free: Array
+    violation: Array  # of each row: its residual's distance from where its multiplier wants it
+    worst: float
+    imbalance: Array
+    unbalanced: float
+    scale: float  # of the multipliers
+    noise: float  # of the residuals
+    error: float
 
 
 def polish(
-    work: Workspace,
-    start: Point,
-    precision: float = PRECISION,
-    rounds: int = MAX_ROUNDS,
-    counted: bool = False,
-    factor: KernelFactor | None = None,
+    work: Workspace, start: Point, precision: float = PRECISION, rounds: int = MAX_ROUNDS, counted: bool = False
 ) -> Point:
-    """Make a nearly optimal point exact.
+    """Make a nearly optimal point exact. If ``counted``, the rounds count as iterations."""
+    rounds = work.trace.allowance(rounds) if counted else rounds
+    point, n_rounds = active_set(work, _snapped(work.problem, start), precision, rounds)
+    work.trace.n_iter += counted * n_rounds
+    work.factor = None
+    return point
 
-    If ``counted``, the rounds count as iterations. ``factor`` is one for the same K and much the same free rows.
-    """
+
+def active_set(work: Workspace, start: Point, precision: float, rounds: int) -> tuple[Point, int]:
+    """The best point that these rounds reach, and how many it took."""
     problem = work.problem
-    state = best = _State(work, _snapped(problem, start), precision)
-    systems = _Systems(problem, factor)
+    state = best = _measured(work, start, precision)
     stalled, damping, slow = 0, 0.0, False
-    milestone, since_milestone = state.violation, 0
-    for _ in range(work.trace.allowance(rounds) if counted else rounds):
-        if not state.violation > 1:
-            return state.point
+    milestone, since_milestone = state.error, 0
+    for done in range(rounds):
+        if not state.error > 1:
+            return state.point, done
         if stalled >= PATIENCE or since_milestone >= LONG_PATIENCE:
-            return best.point
-        work.trace.n_iter += counted
-        point, gained = _round(problem, state, systems, damping, afresh=slow)
-        after = _State(work, point, precision)
-        if not (
-            after.unbalanced <= max(state.unbalanced, DRIFT) and after.noise < 1e-3 * problem.y_scale + state.noise
-        ):
+            return best.point, done
+        point, gained = _round(work, state, damping, slow)
+        after = _measured(work, point, precision)
+        steady = after.unbalanced <= max(state.unbalanced, DRIFT)
+        if not (steady and after.noise < 1e-3 * problem.y_scale + state.noise):
             damping, slow, stalled = max(100 * damping, FIRST_DAMPING), True, stalled + 1
             continue  # the solves were too coarse for so long a walk
-        slow = after.violation > 0.1 * state.violation and np.array_equal(after.free, state.free)
-        stalled = 0 if gained or after.violation < 0.5 * best.violation else stalled + 1
+        slow = after.error > 0.1 * state.error and not len(places(after.free != state.free))
+        stalled = 0 if gained or after.error < 0.5 * best.error else stalled + 1
         state, damping, since_milestone = after, damping / 10, since_milestone + 1
-        best = min(best, state, key=lambda candidate: candidate.violation)
-        if state.violation < 0.5 * milestone:
-            milestone, since_milestone = state.violation, 0
-    return state.point
+        best = state if state.error < best.error else best
+        if state.error < 0.5 * milestone:
+            milestone, since_milestone = state.error, 0
+    return state.point, rounds
 
 
-def _round(problem: Problem, state: _State, systems: "_Systems", damping: float, afresh: bool) -> tuple[Point, bool]:
+def _measured(work: Workspace, point: Point, precision: float) -> _State:
+    problem = work.problem
+    lower, upper = problem.edges(point.beta)
+    free = lower == upper
+    if _has_loose_intercept(problem, free):
+        point = _central(problem, point, work.residual(point), lower, upper)
+    residual = work.residual_near(point, lower, upper)
+    violation = residual - clamped(residual, lower, upper)
+    worst, imbalance, scale = largest(violation), problem.imbalance(point), problem.multiplier_scale(point.beta)
+    noise = max(precision * problem.y_scale, problem.rounding(point))
+    unbalanced = largest(imbalance / problem.column_size) / max(total_size(point.beta), scale)
+    error = max(worst / noise, unbalanced / max(precision / 100, 4 * EPS))
+    return _State(point, free, violation, worst, imbalance, unbalanced, scale, noise, error)
+
+
+def _round(work: Workspace, state: _State, damping: float, afresh: bool) -> tuple[Point, bool]:
     """The next point, and whether the way there gained more than rounding could explain."""
-    rank = len(state.free) if problem.gram else 2 * len(state.imbalance)
-    rows = _working_rows(state.free, np.abs(state.kkt_violation), state.noise, rank)
-    before, kkt_violation = state.point.beta[rows], state.kkt_violation[rows]
+    problem = work.problem
+    rank = 2 * len(state.imbalance) if problem.gram is None else len(state.free)
+    rows = _working_rows(state.free, np.abs(state.violation), state.noise, rank)
+    before, violation = taken(state.point.beta, rows), taken(state.violation, rows)
     proximal_weight = problem.y_scale / state.scale
     proximal = max(max(state.worst, state.noise) / (OVERSHOOT * state.scale), damping * proximal_weight)
-    floor, ceiling = _segment(problem, rows, before, kkt_violation)
-    solve = systems.on(rows, proximal, proximal_weight, afresh)
-    after, d_theta = _walk(solve, before, floor, ceiling, kkt_violation, state.imbalance)
-
-    beta = state.point.beta.copy()
-    beta[rows] = _on_ends(after, floor, ceiling, state.scale)
+    floor, ceiling = _segment(problem, rows, before, violation)
+    system = work.system(rows, proximal, proximal_weight, afresh)
+    after, d_theta = _walk(system, before, floor, ceiling, system.step(violation, state.imbalance))
     change = after - before
-    gained = kkt_violation.dot(change) > state.noise * (np.abs(change).sum() + state.scale / 1e3)
+    gained = inner_product(violation, change) > state.noise * (total_size(change) + state.scale / 1e3)
+    beta = _put_on_ends(state.point.beta, rows, after, floor, ceiling, state.scale)
     return Point(beta, state.point.theta + d_theta), gained
 
 
-def _on_ends(beta: Array, floor: Array, ceiling: Array, scale: float) -> Array:
-    """Multipliers that only rounding keeps from an end of their segment, put on it."""
+def _put_on_ends(beta: Array, rows: Array, values: Array, floor: Array, ceiling: Array, scale: float) -> Array:
+    """β with new values on ``rows``. One that only rounding keeps from an end of its segment is put on it."""
     tolerance = SNAP * np.minimum(scale, ceiling - floor)
-    return np.where(beta - floor <= tolerance, floor, np.where(ceiling - beta <= tolerance, ceiling, beta))
+    values = either(values - floor <= tolerance, floor, either(ceiling - values <= tolerance, ceiling, values))
+    return replaced(beta, rows, values)
 
 
 def _snapped(problem: Problem, point: Point) -> Point:
     """The point without multipliers that only rounding keeps off a bound or zero."""
     beta, scale = point.beta, problem.multiplier_scale(point.beta)
     room = np.minimum(np.abs(beta), np.minimum(beta - problem.lo, problem.hi - beta))
-    rows = ((room > 0) & (room <= SNAP * scale)).nonzero()[0]
+    rows = places((room > 0) & (room <= SNAP * scale))
     if not len(rows):
         return point
-    beta = beta.copy()
-    beta[rows] = _on_ends(beta[rows], *_segment(problem, rows, beta[rows], beta[rows]), scale)
-    return Point(beta, point.theta)
+    values = taken(beta, rows)
+    floor, ceiling = _segment(problem, rows, values, values)
+    return Point(_put_on_ends(beta, rows, values, floor, ceiling, scale), point.theta)
 
 
-def with_central_intercepts(
-    problem: Problem, point: Point, residual_at: Callable[[Point], Array] | None = None
-) -> Point:
+def with_central_intercepts(problem: Problem, point: Point) -> Point:
     """An intercept that no free multiplier fixes can lie anywhere in an interval. Take its middle, as LIBSVM does."""
     lower, upper = problem.edges(point.beta)
-    free = lower == upper
-    if all(free[group].any() for group in problem.groups):
+    if not _has_loose_intercept(problem, lower == upper):
         return point
-    residual, theta = (residual_at or problem.residual)(point), point.theta.copy()
-    for group, column in zip(problem.groups, problem.unpenalised, strict=True):
-        if not free[group].any():
-            ends = [(residual[group] - upper[group]).max(), (residual[group] - lower[group]).min()]
-            ends = [end for end in ends if abs(end) < np.inf]
-            theta[column] += sum(ends) / max(len(ends), 1)
+    return _central(problem, point, problem.residual(point), lower, upper)
+
+
+def _has_loose_intercept(problem: Problem, free: Array) -> bool:
+    loose = False
+    for k in range(len(problem.ends) - 1):
+        loose |= not len(places(free[problem.ends[k] : problem.ends[k + 1]]))
+    return loose
+
+
+def _central(problem: Problem, point: Point, residual: Array, lower: Array, upper: Array) -> Point:
+    theta, above, below, free = point.theta + 0.0, upper - residual, residual - lower, lower == upper
+    for k in range(len(problem.ends) - 1):
+        a, z = problem.ends[k], problem.ends[k + 1]
+        least, most = -above[a + lowest_place(above[a:z])], below[a + lowest_place(below[a:z])]
+        if not len(places(free[a:z])) and (least > -np.inf or most < np.inf):
+            theta[problem.unpenalised[k]] += (
+                most if least == -np.inf else least if most == np.inf else (least + most) / 2
+            )
     return Point(point.beta, theta)
 
 
-def _working_rows(free: Array, kkt_violation: Array, noise: float, rank: int) -> Array:
-    """The free rows and the worst violators, in order. Many more than the system's ``rank`` would not stay."""
-    newcomers = ((kkt_violation > noise) & ~free).nonzero()[0]
-    limit = max(MIN_NEWCOMERS, min(int(np.count_nonzero(free)), rank))
+def _working_rows(free: Array, violation: Array, noise: float, rank: int) -> Array:
+    """The free rows and the worst violators, in order. Many more than the system's ``rank`` would not stay.
+
+    A row that violates less than the free ones do may be put right by their move, so it waits (Dostál, 1997).
+    """
+    own = places(free)
+    bar = max(noise, largest(taken(violation, own)))
+    newcomers, limit = places(violation > bar), max(MIN_NEWCOMERS, min(len(own), rank))
     if len(newcomers) > limit:
-        newcomers = newcomers[np.argpartition(kkt_violation[newcomers], -limit)[-limit:]]
-    chosen = free.copy()
-    chosen[newcomers] = True
-    return chosen.nonzero()[0]
+        bar = kth_highest(taken(violation, newcomers), limit) * (1 - EPS)
+    return places(free | (violation > bar))
 
 
-def _segment(problem: Problem, rows: Array, beta: Array, kkt_violation: Array) -> tuple[Array, Array]:
+def _segment(problem: Problem, rows: Array, beta: Array, violation: Array) -> tuple[Array, Array]:
     """The range on which each multiplier's cost is smooth: with a tube, it may not pass through zero."""
-    side = np.where(beta == 0, kkt_violation, beta) * (problem.epsilon[rows] > 0)
-    return np.where(side > 0, 0.0, problem.lo[rows]), np.where(side < 0, 0.0, problem.hi[rows])
+    side = (beta + violation * (beta == 0)) * (taken(problem.epsilon, rows) > 0)
+    lo, hi = taken(problem.lo, rows), taken(problem.hi, rows)
+    return np.maximum(lo, 0.0 - walls(side <= 0)), np.minimum(hi, walls(side >= 0))
 
 
-class _Systems:
-    """Builds each round's KKT system, from the last Cholesky factor where that is quicker."""
-
-    def __init__(self, problem: Problem, factor: KernelFactor | None) -> None:
-        self.problem = problem
-        self.factor = factor
-
-    def on(self, rows: Array, proximal: float, proximal_weight: float, afresh: bool) -> Solve:
-        q = self.problem.q[rows]
-        diagonal = np.where(q > 0, q, proximal)
-        if self.problem.gram is None:
-            return feature_system(self.problem, self.problem.A[rows], diagonal, q == 0, proximal_weight)
-        if self.factor and not afresh and (solve := self.factor.nearby_system(rows, diagonal)):
-            return solve
-        self.factor = None  # free the old factor's memory first
-        self.factor = KernelFactor(self.problem, rows, diagonal, proximal_weight)
-        return self.factor.system()
-
-
-def _walk(solve: Solve, beta: Array, floor: Array, ceiling: Array, g: Array, h: Array) -> tuple[Array, Array]:
-    """Follow the Newton step within the bounds, and return the multipliers and the change of θ.
+def _walk(system: System, start: Array, floor: Array, ceiling: Array, step: Array) -> tuple[Array, Array]:
+    """Follow the Newton ``step`` in (β, θ) within the bounds, and return the multipliers and the change of θ.
 
     Invariant: ``step`` leads to the minimum over the multipliers that are not yet pinned. Pinning one takes
     its column of the inverse out of the step, made conjugate to the columns of the earlier pins.
     """
-    m = len(beta)
-    step = np.concatenate(solve(g[:, None], h[:, None]))[:, 0]
-    position, d_beta = np.concatenate([beta, np.zeros(len(h))]), step[:m]
-    beta, unpinned = position[:m], np.ones(m, bool)
-    columns: dict[int, Array] = {}
-    pins, n_pins = np.empty((8, len(step))), 0
+    m, n_pins = len(start), 0
+    beta, d_theta, unpinned, pins = start, np.zeros(len(step) - m), np.ones(len(step)), np.empty((8, len(step)))
     while True:
-        target = beta + d_beta
-        blocked = ((target < floor) | (target > ceiling)).nonzero()[0]
+        target = beta + step[:m]
+        end = clamped(target, floor, ceiling)
+        blocked = places((target < floor) | (target > ceiling))
         if not len(blocked):
-            return target, position[m:] + step[m:]
-        bounds = np.where(d_beta[blocked] > 0, ceiling[blocked], floor[blocked])
-        if len(blocked) > MANY_PINS and np.abs(target[blocked] - bounds).sum() <= DRIFT * np.abs(beta).sum():
-            target[blocked] = bounds  # tied rows, each a hair from its bound: the next round mends what this leaves
-            return target, position[m:] + step[m:]
-        reach = (bounds - beta[blocked]) / d_beta[blocked]
-        first = reach.argmin()
-        row, fraction = int(blocked[first]), max(reach[first], 0.0)
-        if row not in columns:
-            wanted = [i for i in blocked[reach.argsort()].tolist() if i not in columns][: 32 + 2 * n_pins]
-            wanted = wanted if row in wanted else [row, *wanted]
-            units = np.zeros((m, len(wanted)), order="F")
-            units[wanted, range(len(wanted))] = 1.0
-            columns.update(zip(wanted, np.vstack(solve(units, np.zeros((len(h), len(wanted))))).T, strict=True))
-        position += fraction * step
-        np.minimum(np.maximum(beta, floor), ceiling, out=beta)
-        beta[row], unpinned[row] = bounds[first], False
+            return target, d_theta + step[m:]
+        if len(blocked) > MANY_PINS and total_size(target - end) <= DRIFT * total_size(beta):
+            return end, d_theta + step[m:]  # tied rows, each a hair from its bound: the next round mends the rest
+        reach = taken(end - beta, blocked) / taken(step, blocked)
+        first = lowest_place(reach)
+        row, fraction = blocked[first], max(reach[first], 0.0)
+        beta, d_theta = clamped(beta + fraction * step[:m], floor, ceiling), d_theta + fraction * step[m:]
+        beta[row], unpinned[row] = end[row], 0.0
 
-        column = columns.pop(row)
-        conjugate = column - pins[:n_pins, row] @ pins[:n_pins]
+        column = system.column(row, blocked, reach)
+        conjugate = column - transposed_times(pins[:n_pins], pins[:n_pins, row] + 0.0)
         if not conjugate[row] > 1e3 * EPS * abs(column[row]):  # the equalities leave this row no freedom
-            return beta, position[m:]
-        step -= conjugate * (step[row] / conjugate[row])
-        step *= 1 - fraction
-        d_beta *= unpinned
-        if n_pins == len(pins):
-            pins = np.concatenate([pins, np.empty_like(pins)])
-        pins[n_pins] = conjugate / conjugate[row] ** 0.5
+            return beta, d_theta
+        step = (step - conjugate * (step[row] / conjugate[row])) * (1 - fraction) * unpinned
+        pins = appended(pins, n_pins, conjugate / conjugate[row] ** 0.5)
         n_pins += 1
+
+
+# What active_set calls.
+PARTS = _measured, _round, _put_on_ends, _has_loose_intercept, _central, _working_rows, _segment, _walk

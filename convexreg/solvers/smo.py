@@ -38,7 +38,7 @@ def _best_riser(gradient: Array, rise_cost: Array, level: float) -> Any:
 
 @helper
 def _best_partner(
-    gradient: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: float
+    gradient: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: np.float32
 ) -> tuple[Any, Any]:
     """The row whose fall gains most together with the rise (the second-order rule), and the steepest slope."""
     best, steepest = np.int32(0), np.int32(0)

@@ -16,7 +16,7 @@ from .. import thresholds
 from ..arrays import Array
 from ..linalg.gram import sum_rows
 from ..linalg.jit import compiled
-from ..problem import Point
+from ..problem import Point, edges
 from .polish import PRECISION
 from .smo import solve_block
 from .workspace import Workspace
@@ -29,8 +29,10 @@ STALLED_NS = 2e10  # work without a further digit, beyond twenty times all the w
 ROUND_NS, STEP_NS, STEP_ROW_NS, ACTIVE_ROW_NS = 40e3, 40, 0.2, 8
 
 
-def polish_cost(n_free: int, n_rows: int) -> float:
+def polish_cost(n_free: int, n_rows: int, is_compiled: bool) -> float:
     """Nominal nanoseconds of the polish."""
+    if is_compiled:
+        return 3e4 + 20 * n_rows + 10 * n_free**2 + n_free**3 / 100
     return 1.5e5 + 100 * n_rows + 12 * n_free**2 + n_free**3 / 250 if n_free <= MAX_FREE else inf
 
 
@@ -80,7 +82,7 @@ class _Blocks:
         self.spent = 0.0
         self.rounds = 0
         self.size = problem.mean_diagonal + (problem.q.max() if self.problem.has_squares else 0.0) or 1.0
-        self.ends = np.array([0, *(group.stop for group in problem.groups)])
+        self.ends = problem.ends
         self.active, self.residual = np.empty(0, int), np.empty(0)
         self.refresh(sharply=False)
 
@@ -122,9 +124,8 @@ class _Blocks:
 
     def _shrink(self) -> None:
         """Set aside the rows that are further from moving than the violation is wide."""
-        keep = self._room() < self.violation
-        if np.count_nonzero(keep) < (0.8 if self.whole_matrix is None else 0.5) * len(keep):
-            keep = keep.nonzero()[0]
+        keep = (self._room() < self.violation).nonzero()[0]
+        if len(keep) < (0.8 if self.whole_matrix is None else 0.5) * len(self.active):
             self.active, self.residual, self.age = self.active[keep], self.residual[keep], self.age[keep]
             self.lower, self.upper = self.lower[keep], self.upper[keep]
             self.starts = np.searchsorted(self.active, self.ends)
@@ -203,7 +204,9 @@ class _Blocks:
             else:
                 on = None if n_active == len(self.beta) else self.active
                 self.residual -= self.gram.product(rows[moved], change, on, float32=True)
-            self.lower[block], self.upper[block] = problem.edges(after, rows)
+            lower, upper = edges(after, problem.lo[rows], problem.hi[rows], problem.epsilon[rows])
+            slope = problem.q[rows] * after if problem.has_squares else 0.0
+            self.lower[block], self.upper[block] = lower + slope, upper + slope
         self.spent += n_active * (ACTIVE_ROW_NS + len(moved) * self.gram.nanoseconds)
         self._measure()
         if (
@@ -262,7 +265,9 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
             return state.point(), True
         digit_cost = (state.spent - began) / max(log10(began_at / max(state.violation, final)), 0.3)
         n_free = int(np.count_nonzero(state.lower == state.upper))
-        next_target = _next_target(state.violation, digit_cost, polish_cost(n_free, len(beta)), y_scale, final)
+        next_target = _next_target(
+            state.violation, digit_cost, polish_cost(n_free, len(beta), bool(work.stored)), y_scale, final
+        )
         if next_target and final < target and state.violation > SINGLE_DIGITS * exact_at:
             target = min(next_target, target / 2)
             continue

@@ -1,6 +1,7 @@
 """What the starts and the polish keep between their steps on one problem. The certificate sees none of it."""
 
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,17 +10,23 @@ from ..arrays import Array
 from ..linalg.gram import Gram
 from ..linalg.products import times
 from ..problem import Point, Problem
+from .kkt import KernelFactor, System, feature_system
 from .trace import Trace
+
+if TYPE_CHECKING:
+    from .stored import StoredWorkspace
 
 FLOAT32_ERROR = 1e10  # times the rounding of float64: some twenty times that of float32
 
 
 class Workspace:
-    """A problem, the points that are known for it, and a running product Kβ."""
+    """A problem, the points that are known for it, a running product Kβ and a factor."""
 
     warm: Point | None = None  # the answer to a similar problem
     osqp: Callable[[], Iterator[Point]] | None = None  # OSQP's answers to the textbook formulation
     stalled: Point | None = None  # where SMO stopped short
+    factor: KernelFactor | None = None  # of the polish's last round
+    stored: "StoredWorkspace | None" = None  # for the compiled polish, if many problems share a K in memory
 
     def __init__(self, problem: Problem, trace: Trace) -> None:
         self.problem, self.trace = problem, trace
@@ -58,6 +65,26 @@ class Workspace:
         """r = y − Kβ − Aθ, from the running product."""
         residual = self.problem.y - times(self.problem.A, point.theta)
         return residual if self.problem.gram is None else residual - self.product(point.beta)
+
+    def residual_near(self, point: Point, lower: Array, upper: Array) -> Array:
+        """The same, in float64 wherever it is near to leaving its interval."""
+        residual = self.residual(point)
+        in_doubt = self.sharpen(point, lambda: np.minimum(residual - lower, upper - residual))
+        return self.residual(point) if in_doubt else residual
+
+    def system(self, rows: Array, proximal: float, proximal_weight: float, afresh: bool) -> System:
+        """The KKT system on these rows: from the last Cholesky factor where that is quicker, unless ``afresh``."""
+        problem, q = self.problem, self.problem.q[rows]
+        diagonal = np.where(q > 0, q, proximal)
+        if problem.gram is None:
+            solve = feature_system(problem, problem.A[rows], diagonal, q == 0, proximal_weight)
+        elif self.factor and not afresh and (nearby := self.factor.nearby_system(rows, diagonal)):
+            solve = nearby
+        else:
+            self.factor = None  # free the old factor's memory first
+            self.factor = KernelFactor(problem, rows, diagonal, proximal_weight)
+            solve = self.factor.system()
+        return System(solve, len(rows), len(problem.ridge))
 
     def estimate(self, beta: Array, rows: Array, known: Array) -> None:
         """Update the product in float32, if that is quicker. On ``rows`` it is ``known`` to that precision.
