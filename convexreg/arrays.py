@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
+Matrix: TypeAlias = Any  # a dense array or a SciPy sparse one, for which SciPy gives no types
+Real: TypeAlias = float | np.floating  # in float32 or in float64
 Numbers: TypeAlias = Array | float  # one for each row or curve, or one for all
 
 EPS = float(np.finfo(float).eps)

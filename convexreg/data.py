@@ -84,7 +84,7 @@ class Data:
         """The rows with positive weight."""
         return self if self.kept is None else self.take(self.kept)
 
-    def take(self, rows: Array) -> "Data":
+    def take(self, rows: Array | slice) -> "Data":
         """Some of the rows."""
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows], labels=labels, checksum=None)

@@ -1,7 +1,7 @@
 """What a constraint needs to know of the training data."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ FOLD = 64  # rows read as one, because NumPy reduces long rows several times fas
 class Domain:
     """The names and the range of the inputs."""
 
-    columns: tuple[Any, ...] | None
+    columns: tuple[Hashable, ...] | None
     low: Array
     high: Array
     knots: Array  # quantiles of a single input, which show where detail may be

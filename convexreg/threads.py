@@ -9,9 +9,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  # loads SciPy's BLAS, so that the controller finds it
 from joblib import cpu_count
@@ -58,7 +58,7 @@ class _Hold:
         self.lock = held_at_fork(threading.Lock())
         self.depth: dict[int, int] = {}
         self.owner: int | None = None
-        self.limit: Any = None
+        self.limit: AbstractContextManager[object] = nullcontext()
         self.before: list[int] = []
 
     def __enter__(self) -> None:
@@ -128,7 +128,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], flops
     """
     if flops < thresholds.WORTH_THREADS or len(items) < 2:
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
+    results: dict[int, Result] = {}
     queue = list(range(len(items)))[::-1]
 
     def work() -> None:
@@ -148,4 +148,4 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], flops
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
-    return results
+    return [results[index] for index in range(len(items))]

@@ -5,6 +5,7 @@ or over ``over=(low, high)``, to 1e-6 of the spread of y. A nonlinear model of s
 ``at=``, the points at which it must hold.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +16,12 @@ from ..arrays import Array, dense
 from ..data import as_points, column_names, column_position
 from ..domain import Domain
 from ..parameters import FINITE, require
-from .cuts import BoundCuts, BoxCuts, LineBoundCuts, LineSlopeCuts, PointCuts
+from .cuts import BoundCuts, BoxCuts, CutGenerator, LineBoundCuts, LineSlopeCuts, PointCuts
 from .line_search import Line
-from .variables import Constraint
+from .variables import Constraint, Variables
 
 MAX_CORNER_INPUTS = 12  # with more, cutting off a box's corners one by one takes too many rounds
+Stated = CutGenerator | Callable[[Variables], cp.Constraint]
 
 
 class Shape(Constraint):
@@ -28,7 +30,7 @@ class Shape(Constraint):
     over: Any
     at: Any
 
-    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Stated]:
         """By name: a CutGenerator, or a function of the variables where one constraint states the shape exactly."""
         raise NotImplementedError
 
@@ -56,7 +58,7 @@ class Shape(Constraint):
             raise ValueError(f"over must give finite ends with low <= high; got {self.over!r}.")
         return low, high
 
-    def _generator(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Any:
+    def _generator(self, domain: Domain, linear: bool, sign: float, bound: float, order: int, column: int) -> Stated:
         low, high = self._box(domain)
         if self.at is not None:
             if self.over is not None:
@@ -88,10 +90,10 @@ class _Derivative(Shape):
     def __init__(self, column: Any = None, *, over: Any = None, at: Any = None, name: str | None = None) -> None:
         self.column, self.over, self.at, self.name = column, over, at, name
 
-    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Stated]:
         n_inputs = len(domain.low)
         names = column_names(domain.columns, n_inputs)
-        named: dict[str, Any] = {}
+        named: dict[str, Stated] = {}
         places = range(n_inputs) if self.column is None else [column_position(self.column, domain.columns, n_inputs)]
         for j in places:
             several = len(places) > 1 or self.column is not None and self.name is None
@@ -123,7 +125,7 @@ class _WholeBox:
     low: Array
     high: Array
 
-    def __call__(self, v: Any) -> Any:
+    def __call__(self, v: Variables) -> Any:
         middle, swing = v.predict((self.low + self.high) / 2), (self.high - self.low) / 2 @ cp.abs(v.coef)
         return middle - swing >= self.bound if self.sign > 0 else middle + swing <= self.bound
 
@@ -136,7 +138,7 @@ class _Slope:
     sign: float
     order: int
 
-    def __call__(self, v: Any) -> Any:
+    def __call__(self, v: Variables) -> Any:
         value = v.coef[self.column] * (self.order == 1)
         return value >= 0 if self.sign > 0 else value <= 0
 
@@ -204,7 +206,7 @@ class Bounded(Shape):
     ) -> None:
         self.lower, self.upper, self.over, self.at, self.name = lower, upper, over, at, name
 
-    def generators(self, domain: Domain, linear: bool) -> dict[str, Any]:
+    def generators(self, domain: Domain, linear: bool) -> dict[str, Stated]:
         named = {}
         for side, sign, bound in (("lower", 1.0, self.lower), ("upper", -1.0, self.upper)):
             if bound is not None and bound != -sign * np.inf:

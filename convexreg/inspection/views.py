@@ -1,8 +1,8 @@
 """A fitted model as explicit CVXPY problems."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from .. import formulations
@@ -80,7 +80,7 @@ class Views:
         assert isinstance(evidence, Dual)
         return evidence.problem or lower(self.fit.model, self.design)[0], evidence.point
 
-    def _on_all_rows(self) -> tuple[Features, Any, Array]:
+    def _on_all_rows(self) -> tuple[Features, cp.Constant, Array]:
         """The features that the user would write, their matrix on every row, and the coefficients on them."""
         (design, w), data, fit = self.explicit, self.fit.data, self.fit
         features = design.features
@@ -93,7 +93,7 @@ class Views:
         self, primal: Formulation, features: Features, centre: Array, offset: float = 0.0
     ) -> Formulation:
         """The primal under the model's constraints, when its features and targets were shifted by these."""
-        named: dict[str, Any] = {}
+        named: dict[str, cp.Constraint] = {}
         for curve, own in enumerate(self.fit.constraints):
             v = self._variables(primal, curve, features, centre, offset)
             named |= {_beside(item.name, primal): item.constraint for item in own.stated(v) + own.cuts(v)}

@@ -1,16 +1,16 @@
 """Kernel values in bulk: in cache-sized tiles, on threads, by the quickest formula that keeps its digits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from math import log
-from typing import Any
 
 import numpy as np
 
 from .. import thresholds
-from ..arrays import Array, Matrix, squared_norms, tiles
+from ..arrays import Array, Matrix, Real, squared_norms, tiles
 from ..kernels import RBF, SAFE_EXPONENT, Kernel, OfProducts
-from ..threads import map_threads
+from ..threads import Result, map_threads
 
 EXP_FLOPS = 40  # what one kernel value costs beside its inner product
 PRODUCT_TILE = 384  # rows and columns of one matrix product: enough for BLAS to reach full speed
@@ -82,14 +82,14 @@ class Tiled:
         right = self.right if columns is None else self.right[columns]
         return Tiled(self.kernel, left, right, self.symmetric and rows is columns)
 
-    def _each(self, use: Any) -> list[Any]:
+    def _each(self, use: Callable[[slice, slice, Array], Result]) -> list[Result]:
         """``use(rows, columns, values)`` on each tile that is needed."""
         n, m = self.left.shape[0], self.right.shape[0]
         rights = [(columns, self.right[columns]) for columns in tiles(m, n, at_least=PRODUCT_TILE)]
         lefts = [(rows, self.left[rows]) for rows in tiles(n, m, at_least=PRODUCT_TILE)]
         pairs = [(a, b) for a in lefts for b in rights if not self.symmetric or a[0].start >= b[0].start]
 
-        def one(pair: Any) -> Any:
+        def one(pair: tuple[tuple[slice, Matrix], tuple[slice, Matrix]]) -> Result:
             (rows, left), (columns, right) = pair
             return use(rows, columns, self.kernel.matrix(left, right))
 
@@ -135,12 +135,13 @@ def is_narrow_rbf(kernel: Kernel, X: Matrix) -> bool:
     return isinstance(kernel, RBF) and isinstance(X, np.ndarray) and X.shape[1] <= thresholds.FEW_COLUMNS
 
 
-def base_two_rate(kernel: Any) -> float:
+def base_two_rate(kernel: Kernel) -> float:
     """The factor of the squared distance when the RBF kernel is written as a power of two."""
+    assert isinstance(kernel, RBF)
     return float(-kernel.rate / log(2))
 
 
-def padded(X: Array, dtype: Any = np.float64) -> Array:
+def padded(X: Array, dtype: type[np.floating] = np.float64) -> Array:
     """X with the zero columns that the compiled loops want."""
     from .loops import UNROLL
 
@@ -149,7 +150,7 @@ def padded(X: Array, dtype: Any = np.float64) -> Array:
     return out
 
 
-def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array) -> Array:
+def rbf_sum(points: Array, centres: Array, rate: Real, weights: Array) -> Array:
     """The compiled sum of RBF values, cut into pieces of about a millisecond for the threads."""
     from . import loops
 

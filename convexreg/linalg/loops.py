@@ -1,13 +1,13 @@
 """Compiled loops that evaluate, gather and sum kernel values without temporary matrices."""
 
+from collections.abc import Callable
 from math import factorial, log
-from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ..arrays import Array
+from ..arrays import Array, Real
 from .jit import compiled, helper
 
 TILE = 256  # points at a time: their coordinates and distances stay in the first-level cache
@@ -15,28 +15,28 @@ STRIDE = TILE + 16  # a power of two would put every line of the tile on the sam
 UNROLL = 4  # coordinates at a time; callers pad the points with zero columns to a multiple of this
 
 
-def _series(degree: int, kind: Any) -> tuple[Any, ...]:
+def _series(degree: int, kind: type[np.floating]) -> tuple[np.floating, ...]:
     """Coefficients, highest first, of a near-best polynomial for 2^x on [−½, ½] that is exactly 1 at 0."""
     slope = np.polynomial.Polynomial([log(2) ** (k + 1) / factorial(k + 1) for k in range(20)])
     economised = slope.convert(domain=[-0.5, 0.5], kind=np.polynomial.Chebyshev).truncate(degree)
     return tuple(kind(c) for c in [*economised.convert(kind=np.polynomial.Polynomial).coef[::-1], 1.0])
 
 
-def exp2(x: Any) -> Any:
+def exp2(x: Real) -> Real:
     """2^x for x ≤ 0, in the precision of x. Unlike the C library's, its compiled form vectorises."""
     raise NotImplementedError("Only compiled code calls this.")
 
 
 @overload(exp2, jit_options={"fastmath": {"contract", "nnan", "nsz"}, "forceinline": True})
-def _exp2(x: Any) -> Any:
+def _exp2(x: types.Float) -> Callable[[Real], Real]:
     single = x == types.float32
-    real: Any = np.float32 if single else np.float64
-    integer: Any = np.int32 if single else np.int64
+    real: type = np.float32 if single else np.float64
+    integer: type = np.int32 if single else np.int64
     bits, bias, series = (23, 127, _series(5, real)) if single else (52, 1023, _series(11, real))
     lowest = real(-60 if single else -500)  # as good as zero, and far from the slow subnormal numbers
     rounder = real(1.5 * 2.0**bits + bias)  # adding it leaves the nearest integer, biased, in the low bits
 
-    def implementation(x: Any) -> Any:
+    def implementation(x: Real) -> Real:
         x = max(x, lowest)
         rounded = real(x + rounder)
         fraction = x - (rounded - rounder)
@@ -77,7 +77,7 @@ def _add_distances(tile: Array, centre: Array, out: Array) -> None:
 
 
 @compiled
-def rbf_block(points: Array, centres: Array, rate: Any, out: Array) -> None:
+def rbf_block(points: Array, centres: Array, rate: Real, out: Array) -> None:
     """out[j, i] = 2^(rate·‖points[i] − centres[j]‖²)."""
     tile, distance = _lines(points.shape[1], out), _lines(1, out)
     for start in range(0, len(points), TILE):
@@ -92,7 +92,7 @@ def rbf_block(points: Array, centres: Array, rate: Any, out: Array) -> None:
 
 
 @compiled
-def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array, out: Array) -> None:
+def rbf_sum(points: Array, centres: Array, rate: Real, weights: Array, out: Array) -> None:
     """out[i] = Σⱼ weights[j]·2^(rate·‖points[i] − centres[j]‖²)."""
     tile, work = _lines(points.shape[1], out), _lines(2, out)  # a line of distances, and a line of sums
     for start in range(0, len(points), TILE):
@@ -109,7 +109,7 @@ def rbf_sum(points: Array, centres: Array, rate: Any, weights: Array, out: Array
 
 
 @compiled
-def rbf_symmetric_sum(points: Array, rate: Any, weights: Array, skip: int, start: int, stop: int, out: Array) -> None:
+def rbf_symmetric_sum(points: Array, rate: Real, weights: Array, skip: int, start: int, stop: int, out: Array) -> None:
     """Add the part of K @ weights that the rows start:stop have with themselves and the rows before them.
 
     Each value below the diagonal serves twice. The rows are whole tiles, after ``skip`` rows of padding.

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..arrays import EPS, Array, dense
+from ..arrays import EPS, Array, Matrix, dense
 from ..data import Data, column_position
 from ..estimators.linear import ElasticNet, Lasso, LeastSquares, Ridge
+from ..estimators.regressor import Regressor
 from ..features import BasisFeatures
 from . import reading
 from .style import BLACK, BLUE, COLOURS, GREY, VERMILION, axes, dots, legend, line_styles, plain
@@ -161,10 +162,10 @@ def terms(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
+def _parts(model: Regressor, X: Matrix) -> tuple[list[str], Array]:
     """The name of each part, and a column with what it adds at the rows of X, up to a constant."""
     result = model.result_
-    features = result.function.features
+    features = result.require_evidence().features
     if not isinstance(features, BasisFeatures):
         return model.result_.with_rows().data.names, dense(X) * np.ravel(model.coef_)
     basis = features.basis
@@ -176,7 +177,7 @@ def _parts(model: Any, X: Any) -> tuple[list[str], Array]:
     return basis.labels, np.add.reduceat(columns, starts, axis=1)
 
 
-def _part_curves(ax: Axes, model: Any, data: Data, means: Array) -> None:
+def _part_curves(ax: Axes, model: Regressor, data: Data, means: Array) -> None:
     grid, total = reading.curve(model)
     names, parts = _parts(model, grid[:, None])
     level = np.average(model.result_.function(data.X), weights=data.weight)

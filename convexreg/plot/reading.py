@@ -13,7 +13,9 @@ from ..losses import Pinball
 CURVE_POINTS = 2_000  # more than a figure has pixels across, so that a fast wave is not aliased
 
 
-def require_model(model: Any, plot: str, kinds: Any = Regressor, wanted: str = "a convexreg model") -> None:
+def require_model(
+    model: Any, plot: str, kinds: type | tuple[type, ...] = Regressor, wanted: str = "a convexreg model"
+) -> None:
     """Refuse anything but the kinds of model that a plot can draw."""
     if isinstance(model, kinds):
         check_is_fitted(model)
@@ -28,7 +30,7 @@ def require_model(model: Any, plot: str, kinds: Any = Regressor, wanted: str = "
     raise TypeError(f"cr.plot.{plot} draws {wanted}; got {type(model).__name__}.{remedy}")
 
 
-def counted(model: Regressor) -> Any:
+def counted(model: Regressor) -> Array | slice:
     """An index for the training rows that took part in the fit: a row of weight zero is as if dropped."""
     kept = model.result_.with_rows().data.kept
     return slice(None) if kept is None else kept

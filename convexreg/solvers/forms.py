@@ -19,6 +19,7 @@ MISLEADING = 10  # times the scale that the answer has
 MAX_RESTRICTIONS = 20  # rounds of adding the constraints that an answer breaks
 ROOM = 1e4  # the box that is tried for a hard margin, as a multiple of the multipliers' least size
 MAX_BOXES = 8
+NARROWING = 1e-6  # of ε, at most
 
 
 class Solve(Protocol):
@@ -112,7 +113,9 @@ def inside_the_tube(problem: Problem, best: Solution, solve: Callable[[Problem],
         return ROOM * (problem.ridge @ solution.point.theta**2 + solution.kernel_norm) / 2 / unit
 
     share, terms = needed(best), problem.terms(best.point, np.arange(len(problem.y)))
-    epsilon = problem.epsilon - np.minimum(2 * SAFETY * EPS * terms, 1e-6 * problem.epsilon)
+    offsets = abs(problem.target_offset) + np.sum(problem.column_offset * np.abs(best.point.theta))  # predict adds them
+    margin = np.minimum(EPS * (2 * SAFETY * terms + 3 * offsets), NARROWING * problem.epsilon)
+    epsilon = problem.epsilon - margin
     for _ in range(MAX_BOXES):
         if not 0 < share < 1:
             break
@@ -121,6 +124,7 @@ def inside_the_tube(problem: Problem, best: Solution, solve: Callable[[Problem],
             share *= ROOM
             continue
         found = judge(problem, found.point, certificate.tol, found.start)
+        found = replace(found, certificate=found.certificate.widened(0.0, 0.0, 2 * margin @ np.abs(found.point.beta)))
         if found.certificate.ok and needed(found) > share / ROOM:
             return found
         share = min(needed(found), share / ROOM)

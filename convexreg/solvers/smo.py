@@ -5,8 +5,6 @@ A step moves one pair by equal and opposite amounts, so the sum of a group's mul
 The method is Platt's (1998), and the pair is chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Array
@@ -28,7 +26,7 @@ def _tagged(value: np.float32, index: int) -> np.int32:
 
 
 @helper
-def _best_riser(gradient: Array, rise_cost: Array, level: float) -> Any:
+def _best_riser(gradient: Array, rise_cost: Array, level: float) -> np.int32:
     """The row that gains most from a rise. Near ``level``, gains are told apart most finely."""
     best = np.int32(-(2**31))
     for i in range(len(gradient)):
@@ -39,7 +37,7 @@ def _best_riser(gradient: Array, rise_cost: Array, level: float) -> Any:
 @helper
 def _best_partner(
     gradient: Array, fall_cost: Array, diagonal: Array, row: Array, top: float, own: float, least: np.float32
-) -> tuple[Any, Any]:
+) -> tuple[np.int32, np.float32]:
     """The row whose fall gains most together with the rise (the second-order rule), and the steepest slope."""
     best, steepest = np.int32(0), np.int32(0)
     for j in range(len(gradient)):

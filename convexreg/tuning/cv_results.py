@@ -98,7 +98,7 @@ def _moments(name: str, values: Array) -> dict[str, Array]:
         return {f"mean_{name}": values.mean(axis=1), f"std_{name}": values.std(axis=1)}
 
 
-def _parameter_column(name: str, candidates: list[dict[str, Any]]) -> Any:
+def _parameter_column(name: str, candidates: list[dict[str, Any]]) -> np.ma.MaskedArray:
     """The parameter's values, masked for the candidates that do not set it."""
     values = {place: candidate[name] for place, candidate in enumerate(candidates) if name in candidate}
     numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values.values())

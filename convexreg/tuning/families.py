@@ -69,7 +69,7 @@ def families_of(estimator: Any, candidates: list[dict[str, Any]]) -> list[Family
     """Group the candidates. An unknown parameter name raises here, before anything is fitted."""
     prefix = prefix_of(estimator)
     own_names = {prefix + name: name for name in OBJECTIVE_PARAMETERS}
-    groups: dict[Any, dict[int, dict[str, Any]]] = {}
+    groups: dict[object, dict[int, dict[str, Any]]] = {}
     for place, candidate in enumerate(candidates):
         own = {own_names[name]: value for name, value in candidate.items() if name in own_names}
         shared = [(name, _identity(value)) for name, value in candidate.items() if name not in own_names]
@@ -83,7 +83,7 @@ def families_of(estimator: Any, candidates: list[dict[str, Any]]) -> list[Family
     return families
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Any) -> object:
     return (type(value), value) if isinstance(value, str | Real) else id(value)
 
 

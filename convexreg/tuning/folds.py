@@ -68,7 +68,7 @@ class Shared:
         self.inputs = inputs
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Shared"], tuple[Family, Arguments]]:
         return Shared, (self.family, self.inputs)
 
     def rows(self) -> tuple[Data | None, Refitter | None]:

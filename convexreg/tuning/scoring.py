@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 
-from ..arrays import Array
+from ..arrays import Array, Numbers
 from ..errors import warn
 
 SINGLE = "score"  # the name that a lone metric has in cv_results_
@@ -26,7 +26,7 @@ def _r2(y: Array, error: Array, share: Array) -> float | None:
 
 
 # Each takes the targets, the errors and weights that sum to 1. A scorer spends far longer checking its input.
-_DIRECT: dict[str, Callable[[Array, Array, Array], Any]] = {
+_DIRECT: dict[str, Callable[[Array, Array, Array], Numbers | None]] = {
     "r2": _r2,
     "neg_mean_squared_error": lambda y, error, share: -(share @ error**2),
     "neg_root_mean_squared_error": lambda y, error, share: -np.sqrt(share @ error**2),
