@@ -62,3 +62,15 @@ def scale(deviations: Array, offset: float, tube: float = 0.0) -> float:
     if tied and varied[0] > (FAR_TARGET * abs(offset) if offset else FAR_FROM_UNIT * (tube or 1.0)):
         return abs(offset) or tube or 1.0  # the rest are all equal, and these are fill values
     return size
+
+
+def scale_beyond_ties(deviations: Array, offset: float) -> float:
+    """The scale of the other deviations if the smallest cluster is only targets that nearly tie, and otherwise 0.
+
+    The others must be the majority, with a repeated value counted once, which fill values and outliers are not.
+    """
+    sample = sample_of(deviations)
+    is_far = np.abs(sample) > FAR_TARGET * scale(deviations, offset)
+    far = np.unique(sample[is_far])
+    size = scale(far, offset)
+    return size if np.count_nonzero(np.abs(far) <= FAR_TARGET * size) > np.count_nonzero(~is_far) else 0.0

@@ -22,7 +22,7 @@ HOMES = {
     "matplotlib": ("plot/",),
     "osqp": ("solvers/backends.py",),
     "clarabel": ("solvers/backends.py",),
-    "numba": ("linalg/jit.py", "linalg/loops.py"),
+    "numba": ("linalg/jit.py", "linalg/loops.py", "solvers/stored.py"),
     "dask": ("estimators/dask_input.py",),
     "problems": (),
     "benchmarks": (),

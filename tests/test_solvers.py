@@ -7,13 +7,16 @@ from scipy import sparse
 from sklearn.base import clone
 
 import convexreg as cr
-from convexreg import thresholds
+from convexreg import arrays, thresholds
 from convexreg.certificates.fenchel import certify
 from convexreg.fitting import fit as fitting
+from convexreg.linalg import in_numba, products
 from convexreg.linalg.gram import StoredGram
 from convexreg.problem import Point, Problem
 from convexreg.solvers import driver, forms, starts
 from convexreg.solvers.kkt import KernelFactor
+from convexreg.solvers.polish import polish
+from convexreg.solvers.stored import StoredWorkspace
 from convexreg.solvers.trace import Trace
 from convexreg.solvers.workspace import Workspace
 
@@ -154,3 +157,34 @@ def test_left_out_fits_and_grids_agree_on_small_data(monkeypatch):
         monkeypatch.setattr(thresholds, name, value)
     assert_allclose(fitted(SVR, X, y).leave_one_out(), table, atol=1e-7)
     assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], scores, atol=1e-8)
+
+
+@pytest.mark.parametrize("change", ["none", "one row leaves", "narrower tube", "wider box", "from zero"])
+def test_the_compiled_polish_finds_what_the_plain_one_does(change):
+    problem = kernel_problem(StoredGram(BASES["stored"][1]))
+    whole, work = driver.solve(problem, Trace()).point, StoredWorkspace(problem)
+    lo, hi, epsilon, beta = problem.lo.copy(), problem.hi.copy(), problem.epsilon.copy(), whole.beta.copy()
+    if change == "one row leaves":
+        lo[row := beta.argmax()] = hi[row] = beta[row] = 0.0
+    epsilon *= 0.5 if change == "narrower tube" else 1
+    hi *= 1.3 if change == "wider box" else 1
+    other, start = problem.with_box(lo, hi, epsilon), Point(beta * (change != "from zero"), whole.theta)
+    work.polished(problem, Point(whole.beta, whole.theta + 1e-6))  # leaves a factor to be updated
+    compiled, plain = work.polished(other, start), polish(Workspace(other, Trace()), start)
+    assert certify(other, compiled, 1e-9).gap < 1e-11
+    assert_allclose(np.concatenate(compiled), np.concatenate(plain), atol=1e-8)
+
+
+def test_each_loop_gives_what_its_numpy_call_does():
+    rng = np.random.default_rng(0)
+    a, b, rows, A = rng.normal(size=9), rng.normal(size=9), np.array([7, 0, 3]), rng.normal(size=(9, 2))
+    calls = {
+        **{"largest": (a,), "total_size": (a,), "inner_product": (a, b), "places": (a > 0,), "lowest_place": (a,)},
+        **{"kth_highest": (a * a, 3), "taken": (a, rows), "replaced": (a, rows, b[:3]), "either": (a > 0, a, b)},
+        **{"clamped": (a, -b * b, b * b), "walls": (a > 0,), "transposed_times": (A, a), "appended": (A, 4, a[:2])},
+    }
+    assert {f"_{name}" for name in calls} == {name for name in vars(in_numba) if name[0] == "_" != name[1]}
+    for name, arguments in calls.items():
+        plain = getattr(arrays, name, None) or getattr(products, name)
+        assert_allclose(getattr(in_numba, f"_{name}")(*arguments), plain(*arguments), rtol=1e-7, err_msg=name)
+    assert np.isnan(in_numba._largest(np.array([1, np.nan, -np.inf])))

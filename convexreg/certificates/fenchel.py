@@ -15,8 +15,8 @@ from ..arrays import EPS, TINY, Array
 from ..linalg.products import times
 from ..losses import best_multiplier, conjugate
 from ..problem import Point, Problem
-from ..targets import scale
-from .certificate import FEASIBILITY, SAFETY, ZERO, Certificate, from_gap
+from ..targets import scale, scale_beyond_ties
+from .certificate import FEASIBILITY, SAFETY, Certificate, from_gap
 from .dual_point import DualPoint, dual_points
 
 OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
@@ -113,7 +113,7 @@ def _certify(problem: Problem, point: Point, residual: Array, kernel_norm: float
     # Beside a kink, C times one rounding error can outweigh a penalty that still has to be minimised.
     may_be_zero = floor > 1e-7 * size and (problem.has_squares or penalty <= FEASIBILITY * floor)
     unfitted = _unfitted(problem) if may_be_zero else 0.0
-    if problem.has_squares and problem.gram is not None and penalty > max(floor, ZERO * unfitted):
+    if problem.has_squares and problem.gram is not None and penalty > 0:
         unfitted = 0.0  # a kernel's rounding grows with the multipliers, and does not make their penalty zero
     return from_gap(
         primal,
@@ -164,12 +164,14 @@ def _unfitted(problem: Problem) -> float:
     """The objective if each residual were as large as a typical target. No bound, outlier or huge weight sets it."""
     if problem.unfitted is not None:
         return problem.unfitted
-    rows = ~problem.is_constraint
+    if not (rows := ~problem.is_constraint).any():
+        return 0.0
     numbers = problem.lo[rows], problem.hi[rows], 0.0, problem.q[rows]
-    size = min(problem.y_scale, 10 * scale(problem.y[rows], problem.target_offset) or np.inf) if rows.any() else 0.0
+    y, offset = problem.y[rows], problem.target_offset
+    size = scale_beyond_ties(y, offset) or min(problem.y_scale, 10 * scale(y, offset) or np.inf)
     typical = np.full(np.count_nonzero(rows), size)
     by_row = size * (best_multiplier(typical, *numbers) - best_multiplier(-typical, *numbers)) / 2
-    return float(np.minimum(by_row, OUTLIER * np.median(by_row)).sum()) if rows.any() else 0.0
+    return float(np.minimum(by_row, OUTLIER * np.median(by_row)).sum())
 
 
 def _unbalanced(problem: Problem, point: Point, imbalance: Array, floor: float) -> float:

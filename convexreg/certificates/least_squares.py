@@ -46,8 +46,15 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
     rounding = 1e-6 * squares.magnitude  # a column that is constant but for its last digits explains nothing
     unexplained = np.abs(slope.gradient) / np.maximum((norms + ridge**0.5 + rounding) * size, 1e-300)
     floor = ((2 if slope.exact else SAFETY**2) * EPS * size) ** 2  # extra precision leaves only that of v itself
-    unfitted = squares.unfitted if floor > COARSEST_FLOOR * slope.value else 0.0
-    return from_gap(slope.value, min(gap, slope.value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
+    value = slope.value
+    if floor > min(tol, COARSEST_FLOOR) * value and slope.exact and not squares.intercept:
+        # With no intercept still to be rounded, v is what is returned, so the cost of its rounding can be measured.
+        value = Slope.at(squares, inverse, ridge, v, 0 * v).value
+        gap = 2 * gap + max(value - slope.value, 0.0)  # the factor may know the weakest direction to one digit only
+        if gap <= max(tol, COARSEST_FLOOR) * value:
+            floor = min(floor, COARSEST_FLOOR * value)
+    unfitted = squares.unfitted if floor > COARSEST_FLOOR * value else 0.0
+    return from_gap(value, min(gap, value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
 
 
 def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:

@@ -11,6 +11,7 @@ from ..features import KernelFeatures
 from ..problem import Problem
 from ..solvers.driver import solve
 from ..solvers.feasibility import on_constraints
+from .cancelling import in_extra_precision
 from .layout import Layout
 from .lowering import lower
 from .remainder import with_kernel_remainder
@@ -44,6 +45,10 @@ def fit_dual(task: Task) -> Fit:
         if solution.certificate.ok and model.row_penalties:  # for the exact zeros
             solution = on_constraints(problem, solution, layout.n_loss_rows, np.zeros(0), trace.options.tol)
         outcome = Outcome(solution, problem, layout, solution.start)
+    if not outcome.solution.certificate.resolved and outcome.problem is not None and not constraints:
+        solution = outcome.solution
+        certificate = in_extra_precision(solution.certificate, outcome.layout, outcome.problem, solution.point)
+        outcome = outcome._replace(solution=replace(solution, certificate=certificate))
     return with_kernel_remainder(_read(task, outcome, problem), design)
 
 

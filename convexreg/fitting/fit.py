@@ -15,6 +15,7 @@ from ..losses import EpsilonInsensitive
 from ..threads import own_threads
 from .by_dual import fit_dual
 from .by_factor import fit_lasso, fit_ridge
+from .faint import refuse_faint
 from .hard_margin import fit_hard_margin
 from .huber_delta import with_delta
 from .result import Fit
@@ -33,6 +34,7 @@ def fit(task: Task) -> Fit:
             if stated.estimates_delta:
                 task = with_delta(task, _by_each_route, _refuse)
             result = fit_hard_margin(task, _by_each_route) if np.isinf(stated.C) else _by_each_route(task)
+            refuse_faint(task.design, result)
     finally:
         trace.close()
     if not result.certificate.ok:

@@ -9,6 +9,7 @@ from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
+from ..fitting.cancelling import in_extra_precision
 from ..fitting.lowering import lower
 from ..fitting.remainder import with_kernel_remainder
 from ..fitting.result import ClosedForm, Dual, DualOfRows
@@ -66,12 +67,15 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
         yield from _normal_equations(judge, residual)
     else:
         problem, point = judge.views.solvers_problem()
-        certificate = certify(problem, point, fit.certificate.tol).rescaled(fit.model.unit)
+        certificate = certify(problem, point, fit.certificate.tol)
         judge.rounding += 100 * problem.rounding(point)
         if isinstance(fit.evidence, DualOfRows):
-            certified = lower(fit.model, judge.design)[1].by_curve(problem.residual(point))
+            layout = replace(lower(fit.model, judge.design)[1], crossings=fit.evidence.crossings)
+            certificate = certificate if fit.constraints else in_extra_precision(certificate, layout, problem, point)
+            certified = layout.by_curve(problem.residual(point))
             difference = np.abs(residual - certified) - 4 * EPS * np.abs(certified)  # an outlier's own rounding
             yield judge.values("predict() against the certified residuals", np.maximum(difference, 0.0), 0.0, 1e-6)
+        certificate = certificate.rescaled(fit.model.unit)
     if not fit.as_written:
         certificate = with_kernel_remainder(replace(fit, certificate=certificate), judge.design).certificate
     yield from as_stated(judge)

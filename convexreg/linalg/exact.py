@@ -38,3 +38,8 @@ def exact_dot(matrix: Array, high: Array, low: Array) -> tuple[Array, Array]:
     grid = np.ldexp(4.0, np.frexp(np.abs(products).sum(axis=1))[1])[:, None]
     leading = (products + grid) - grid
     return two_sum(leading.sum(axis=1), ((products - leading) + errors).sum(axis=1) + matrix @ low)
+
+
+def exact_product(matrix: Array, columns: Array) -> Array:
+    """matrix @ columns, with each entry rounded once, however much its terms cancel."""
+    return np.column_stack([exact_dot(matrix, column, 0 * column)[0] for column in columns.T])

@@ -27,7 +27,7 @@ def exp2(x: Real) -> Real:
     raise NotImplementedError("Only compiled code calls this.")
 
 
-@overload(exp2, jit_options={"fastmath": {"contract", "nnan", "nsz"}, "forceinline": True})
+@overload(exp2, strict=False, jit_options={"fastmath": {"contract", "nnan", "nsz"}, "forceinline": True})
 def _exp2(x: types.Float) -> Callable[[Real], Real]:
     single = x == types.float32
     real: type = np.float32 if single else np.float64

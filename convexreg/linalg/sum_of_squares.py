@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, squared_norms
-from ..targets import sample_of, scale
+from ..targets import sample_of, scale, scale_beyond_ties
 from .exact import exact_dot, two_product
 from .factor import Factor, Rows
 
@@ -72,7 +72,8 @@ class Squares:
             return total
         y, weight, offset = self.rows.y, self.rows.weight, self.rows.origin[-1]
         typical_weight = 1.0 if weight is None else np.median(sample_of(weight))
-        return min(total, float(len(y) * typical_weight * (10 * scale(y - offset, offset)) ** 2) or total)
+        size = scale_beyond_ties(y - offset, offset) or 10 * scale(y - offset, offset)
+        return min(total, float(len(y) * typical_weight * size**2) or total)
 
     def scales(self, v: Array) -> tuple[Array, float]:
         """The columns' norms, and the size of the terms in the residuals."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import EPS, Array, Matrix
 from ..limits import require_memory
+from ..linalg.exact import exact_product
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
 from ..linalg.products import weighted_gram
@@ -13,6 +14,8 @@ from ..problem import Point, Problem
 from .polish import with_central_intercepts
 
 WELL_CONDITIONED = 1e-5  # the least eigenvalue of the scaled Gram matrix that the solvers take as it is
+CANCELLING = 1e8  # times a new column: terms this large leave it under half its digits
+EXACT_PRODUCTS = 20_000_000  # rows × columns² that extra precision sums in under a second
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Conditioned:
     problem: Problem
     original: Problem
     basis: Array | None = None
+    exact: bool = False  # whether products with the basis need extra precision
     name = "orthogonal columns"
 
     def inward(self, point: Point) -> Point:
@@ -36,7 +40,8 @@ class Conditioned:
         """The point in the original coefficients."""
         if self.basis is None:
             return point
-        return with_central_intercepts(self.original, Point(point.beta, self.basis @ point.theta))
+        theta = exact_product(self.basis, point.theta[:, None])[:, 0] if self.exact else self.basis @ point.theta
+        return with_central_intercepts(self.original, Point(point.beta, theta))
 
 
 def conditioned(problem: Problem) -> Conditioned:
@@ -51,7 +56,7 @@ def conditioned(problem: Problem) -> Conditioned:
     magnitude = problem.column_offset * n**0.5 + np.zeros(d)
     if d <= n or ridge.any():
         require_coefficients(d)
-        if _is_well_conditioned(problem.A, ridge, magnitude):
+        if is_well_conditioned(problem.A, ridge, magnitude):
             return Conditioned(problem, problem)
 
     M = factor(Rows(problem.A, np.zeros(n), None, np.zeros(d + 1))).R[:, 1:-1]
@@ -63,8 +68,11 @@ def conditioned(problem: Problem) -> Conditioned:
         _, roots, turn = np.linalg.svd(np.sqrt(problem.ridge)[:, None] * basis)
         basis, new_ridge[: len(roots)] = basis @ turn.T, roots**2
         new_ridge[np.count_nonzero(ridge) :] = 0.0
-    turned = replace(problem, A=problem.A @ basis, ridge=new_ridge, cost=problem.cost @ basis, column_offset=0.0)
-    return Conditioned(turned, problem, basis)
+    cancels = (problem.column_size @ np.abs(basis)).max() > CANCELLING
+    exact = cancels and isinstance(problem.A, np.ndarray) and n * d**2 <= EXACT_PRODUCTS and not ridge.any()
+    A = exact_product(problem.A, basis) if exact else problem.A @ basis
+    turned = replace(problem, A=A, ridge=new_ridge, cost=problem.cost @ basis, column_offset=0.0)
+    return Conditioned(turned, problem, basis, exact)
 
 
 def require_coefficients(count: int) -> None:
@@ -81,7 +89,7 @@ def _scaled_ridge(problem: Problem) -> Array:
     return problem.ridge * problem.y_scale / problem.box_scale
 
 
-def _is_well_conditioned(A: Matrix, ridge: Array, magnitude: Array) -> bool:
+def is_well_conditioned(A: Matrix, ridge: Array, magnitude: Array) -> bool:
     """If a sample of the rows is well conditioned, so are they all. A sample of sparse rows would miss columns."""
     n, d = A.shape
     step = max(1, n // (20 * d + 500)) if isinstance(A, np.ndarray) else 1
