@@ -1,7 +1,5 @@
 """The certificate and verify() accept what is right and reject what is not, in any units."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -38,7 +36,7 @@ def test_a_moved_coefficient_fails_and_the_gap_bounds_what_it_costs(inputs, unit
     problem, best, objective = linear_svr(inputs, unit)
     assert certify(problem, best, 1e-9).ok
     for step in np.diag(1e-3 * unit / np.abs(problem.A).mean(axis=0)):
-        certificate = certify(problem, replace(best, theta=best.theta + step), 1e-9)
+        certificate = certify(problem, best._replace(theta=best.theta + step), 1e-9)
         assert not certificate.ok
         assert certificate.primal_objective == pytest.approx(objective(best.theta + step), rel=1e-12)
         assert certificate.dual_objective <= objective(best.theta) * (1 + 1e-9)
@@ -49,9 +47,9 @@ def test_infeasible_or_mismatched_multipliers_fail(unit):
     problem, best, _ = linear_svr(X, unit)
     top, bottom = best.beta.argmax(), best.beta.argmin()
     row = np.eye(len(y)) * 1e-5 * unit
-    unbalanced = certify(problem, replace(best, beta=best.beta - row[top]), 1e-9)
-    outside = certify(problem, replace(best, beta=best.beta + row[top] - row[bottom]), 1e-9)
-    slack = certify(problem, replace(best, beta=best.beta - row[top] + row[bottom]), 1e-9)
+    unbalanced = certify(problem, best._replace(beta=best.beta - row[top]), 1e-9)
+    outside = certify(problem, best._replace(beta=best.beta + row[top] - row[bottom]), 1e-9)
+    slack = certify(problem, best._replace(beta=best.beta - row[top] + row[bottom]), 1e-9)
     assert not (unbalanced.ok or outside.ok or slack.ok)
     assert min(unbalanced.dual_residual, outside.dual_residual) > 1e-7
     assert slack.dual_residual < 1e-12 < 1e-8 < slack.complementarity
@@ -63,12 +61,12 @@ def test_a_broken_constraint_fails_even_with_no_gap(unit):
     for margin, passes in ((1e-6, True), (-1e-6, False)):
         limit = np.array([best.theta[0] + margin * unit])
         capped = problem.with_rows(np.eye(1, 4), limit, np.array([-np.inf]), np.zeros(1))
-        assert certify(capped, replace(best, beta=np.append(best.beta, 0.0)), 1e-9).ok == passes
+        assert certify(capped, best._replace(beta=np.append(best.beta, 0.0)), 1e-9).ok == passes
 
 
 def test_missing_values_never_pass():
     problem, best, _ = linear_svr(X, 1.0)
-    assert not certify(problem, replace(best, theta=best.theta * np.nan), 1e-9).ok
+    assert not certify(problem, best._replace(theta=best.theta * np.nan), 1e-9).ok
 
 
 @pytest.mark.parametrize("target", [y, 1e6 * y + 1e9, 1e-6 * y], ids=["y", "large y", "small y"])

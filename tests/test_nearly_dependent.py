@@ -107,7 +107,8 @@ def test_a_direction_too_faint_to_fit_is_not_passed_over(estimator):
     assert r @ r < 0.1 * np.sum((y - X @ np.linalg.lstsq(X, y, rcond=1e-10)[0]) ** 2)
     with pytest.raises(cr.ConvergenceError, match="dependent"):
         estimator(fit_intercept=False).fit(X, y)
-    assert estimator().fit(X, y).certificate_.ok
+    expected = estimator().fit(X[:, 1:], y).certificate_.primal_objective
+    assert estimator().fit(X, y).certificate_.primal_objective == pytest.approx(expected, rel=1e-8)
 
 
 def test_exactly_dependent_columns_need_no_intercept():

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, TINY, Array
 from ..cones import ConeProgram, Exponential, Power
+from ..targets import FAR_TARGET, scale
 from .certificate import SAFETY
 
 ROUNDING = SAFETY * EPS  # of a sum's own terms: the most by which it may miss
@@ -64,9 +65,7 @@ def bound(program: ConeProgram, point: ConePoint) -> Bound:
     products, sizes = _by_cone(program, z * slack), _by_cone(program, np.abs(z) * row_terms)
     complementarity, distance = float(np.abs(products).sum()), abs(float(apart @ (program.P @ apart))) / 2
     excess = np.maximum(np.abs(products) - ROUNDING * sizes, 0.0).sum() + distance
-    constants = np.abs(program.b)
-    constants = np.sort(constants[(constants > ROUNDED_ZERO) & (row_terms > 1.1 * constants)])  # not the loose ones
-    ordinary = np.minimum(row_terms, OUTLYING * constants[int(0.8 * len(constants))] if len(constants) else np.inf)
+    ordinary = np.minimum(row_terms, OUTLYING * _ordinary_constant(program, row_terms))
     return Bound(
         value=program.objective(x),
         gap=complementarity + distance + float(np.abs(imbalance) @ np.abs(x)),
@@ -76,6 +75,20 @@ def bound(program: ConeProgram, point: ConePoint) -> Bound:
         dual_residual=_dual_residual(program, z, imbalance, column_terms),
         unsettled=float(excess / max(np.abs(z) @ ordinary, TINY)),
     )
+
+
+def _ordinary_constant(program: ConeProgram, row_terms: Array) -> float:
+    """The size of most constants that the point comes near, without outliers, however many those are."""
+    constants = np.abs(program.b)
+    given, reached = constants > ROUNDED_ZERO, row_terms > 1.1 * constants
+    if not (given & reached).any():
+        return np.inf
+    # Inside a wide tube only the outliers are reached, so the other linear rows have a say in what is far.
+    size = scale(constants[given & (reached | (np.arange(len(given)) < program.n_linear))], 0.0)
+    near = np.sort(constants[given & reached & (constants <= FAR_TARGET * size)])
+    # Targets in equations are hidden by no tube, and are no outliers for being far above a shape's many tolerances.
+    targets = scale(constants[: program.n_equal], 0.0) if np.count_nonzero(given[: program.n_equal]) > 2 else 0.0
+    return max(float(near[int(0.8 * len(near))]) if len(near) else size, targets)
 
 
 def underflows(program: ConeProgram, x: Array) -> bool:

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, Array
-from ..certificates.certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
+from ..certificates.certificate import COARSEST_FLOOR, SAFETY, ZERO, Certificate, from_gap
 from ..certificates.fenchel import Solution
 from ..constraints.constraint_set import Named
 from ..constraints.variables import Variables
@@ -33,7 +33,7 @@ def through_cvxpy(
     trace.record("form", "as written")
     require_explicit(len(problem.y), len(problem.ridge), problem.A.size + 4 * len(problem.y))
     constraints, basis = [item.constraint for item in named], None
-    given = problem
+    given, problem = problem, problem if problem.unfitted is None else _without_remainders(problem)
     if not (model.lowerable or named or model.term.penalties):
         reduction = conditioned(problem)  # only the residuals matter, so take the θ of least norm
         problem, basis = reduction.problem, reduction.basis
@@ -94,12 +94,26 @@ def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> 
     return value
 
 
+def _without_remainders(problem: Problem) -> Problem:
+    """A factor with zeros where QR left only the rounding of a dependent column, which huge coefficients could fit."""
+    of_data = problem.q[:, None] > 0
+    uncentred = np.hypot(np.linalg.norm(problem.A * of_data, axis=0), problem.column_offset * of_data.sum() ** 0.5)
+    return replace(problem, A=np.where(of_data & (np.abs(problem.A) <= SAFETY * EPS * uncentred), 0.0, problem.A))
+
+
 def _on_factor(certificate: Certificate, problem: Problem, point: Point, unfitted: float) -> Certificate:
-    """The certificate, unless the rounding in a factor of the rows could hide more than it claims."""
+    """The certificate with the rounding in a factor of the rows, which fails it if that is too coarse.
+
+    A solver seeks out whatever rounding lowers the objective, so the whole bound counts, and not its typical size.
+    """
     noise, softness = SAFETY * problem.rounding(point), 1 / problem.q[problem.q > 0]
+    noise += float(np.linalg.norm((problem.A - _without_remainders(problem).A) @ point.theta))
     floor = noise * float(np.linalg.norm(problem.residual(point)[problem.q > 0] * softness)) + noise**2 * softness.sum()
     of_rounding = from_gap(certificate.primal_objective, 0.0, floor, certificate.tol, unfitted=unfitted)
-    return certificate if of_rounding.ok else replace(certificate, floor=of_rounding.floor)
+    share = max(certificate.floor, of_rounding.floor)
+    if of_rounding.floor > max(COARSEST_FLOOR, certificate.tol):
+        return replace(certificate, gap=max(certificate.gap, of_rounding.floor), floor=share)
+    return replace(certificate, floor=share) if certificate.ok else certificate
 
 
 def _on_true_residuals(
@@ -107,12 +121,13 @@ def _on_true_residuals(
 ) -> Certificate:
     """The certificate, unless the coefficients do not give the residuals that were solved for.
 
-    Those are variables of their own, tied to the coefficients only to the rounding of their terms. A fit whose
-    residuals are next to nothing is exact, and has no objective to compare.
+    Those are variables of their own, tied to the coefficients only to the rounding of their terms. An exact fit
+    has no objective to compare, so its residuals are compared, wherever the loss has them.
     """
     true = problem.residual(point)
-    size = scale(problem.y, problem.target_offset) or 1.0
-    if not certificate.ok or np.median(np.abs(true)) <= COARSEST_FLOOR * size:
+    size = (scale(problem.y, problem.target_offset) or 1.0) + np.abs(problem.y) + np.abs(true)
+    exact = certificate.as_exact or not certificate.primal_objective
+    if not certificate.ok or exact and (np.abs(true - residual.value) <= ZERO * size).all():
         return certificate
     value = _value_at(objective, residual, true)
     error = abs(value - certificate.primal_objective)

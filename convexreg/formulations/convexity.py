@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
 from ..arrays import Array
@@ -18,6 +19,7 @@ def require_convex(name: str, constraint: Any) -> None:
             "Write it with <=, >= or == on the model's variables."
         )
     what = f"The constraint {name!r}"
+    _require_one_level(what, constraint)
     finite = _require_numbers(what, constraint)
     if _is_discrete(constraint) or not constraint.is_dcp():
         raise ValueError(
@@ -33,6 +35,7 @@ def require_convex(name: str, constraint: Any) -> None:
 
 def require_convex_objective(objective: Any) -> None:
     """Refuse an objective, or a loss with its penalty, that is not convex or has constants that are no numbers."""
+    _require_one_level("The objective", objective)
     _require_numbers("The objective", objective)
     if _is_discrete(objective):
         raise ValueError("The objective is not convex: it has a discrete part. Use continuous variables.")
@@ -46,8 +49,17 @@ def _parts(item: Any) -> Iterator[Any]:
     while waiting:
         if id(part := waiting.pop()) not in seen:
             seen.add(id(part))
-            waiting += part.args
+            waiting += [] if isinstance(part, PartialProblem) else part.args
             yield part
+
+
+def _require_one_level(what: str, item: Any) -> None:
+    """Refuse a problem within the problem, which CVXPY evaluates by a solve that nothing checks."""
+    if any(isinstance(part, PartialProblem) for part in _parts(item)):
+        raise ValueError(
+            f"{what} uses partial_optimize, whose value cannot be certified. Write the inner objective in its place, "
+            "and add the inner constraints to the problem: the optimum is the same."
+        )
 
 
 def _is_discrete(item: Any) -> bool:

@@ -34,11 +34,9 @@ from .trace import Trace
 
 COMPARISON = cp.constraints.Inequality | cp.constraints.Equality
 NOTE = "The bound is from the problem as CVXPY compiled it, with residuals that are zero to rounding."
-SETTLED = 1e-7  # of the objective without its outliers: a gap above this is worth another solve, though it passes
-UNSETTLED = 1e-4  # and one above this is not let through for being small beside an outlier
 CURVED_FLOOR = 1e-7  # the gap that an interior point method can be relied on to resolve on curved cones
 CURVED_NOTE = f"On curved cones, an interior point method may resolve no gap below {CURVED_FLOOR:g}."
-PATIENCE = 3  # further candidates, once one has passed by that floor alone
+PATIENCE = 6  # further candidates, enough to reach the next units, once one has passed by that floor alone
 CHEAP_ROWS = 200  # in a larger program they cost more than the digit or two that they gain
 FAR = 1e12  # times the feasible point: where a ray is held against the user's own expressions
 NUDGE = 1e-8  # a relative change of the variables that shows how large the terms of an expression are
@@ -143,13 +141,12 @@ def solve_checked(
             except np.linalg.LinAlgError:  # CVXPY cannot evaluate an atom there, as an inverse at a singular matrix
                 continue
             certificate = answer.certificate
-            if certificate.ok and candidate.bound.unsettled <= SETTLED:
+            if certificate.ok:
                 if not answer.coarse:
                     return answer
                 last = min(last, count + PATIENCE * (len(compiled.program.b) <= CHEAP_ROWS))
-            doubt = candidate.bound.unsettled if certificate.ok else certificate.badness[1]
-            if best is None or (not certificate.ok, doubt, certificate.infeasibility) < least:
-                best, least = answer, (not certificate.ok, doubt, certificate.infeasibility)
+            if best is None or (*certificate.badness, certificate.infeasibility) < least:
+                best, least = answer, (*certificate.badness, certificate.infeasibility)
             if count >= last:
                 break
         if best is not None:
@@ -202,7 +199,7 @@ def _judged(
             if floor < gap <= ZERO * terms:  # zero is between the bounds, as near as such cones are resolved
                 floor, unfitted = gap, terms
     size = None
-    if proved.unsettled > UNSETTLED and not unfitted:
+    if proved.unsettled > tol:  # a gap must not pass for being small beside an outlier
         idle = not (program.q * point.x).any() and not (program.P @ point.x).any()  # no terms, so none is an outlier
         size = _unfitted(program, search.sizes) if idle else proved.gap / proved.unsettled
     certificate = from_gap(

@@ -15,10 +15,12 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from ..arrays import Array, Matrix
+from ..arrays import EPS, Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
 from ..formulations import formulation
 from .conic.restating import restated
+
+NEARLY_FARKAS = 1e-8  # of −bᵀz: with Aᵀz below this, z is worth checking as the proof of a conflict
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
 _ONE_OSQP = threading.Lock()
@@ -51,13 +53,15 @@ class _Muted:
 class Iterate:
     """A solver's last point: variables, multipliers, and how many iterations it took.
 
-    If the solver ``suspects`` a "conflict" or a "ray", then z or x is its evidence, and no answer.
+    If the solver ``suspects`` a "conflict" or a "ray", then z or x is its evidence, and no answer. If it ``stalled``,
+    it stopped short of the accuracy that was asked for.
     """
 
     x: Array
     z: Array
     iterations: int
     suspects: str = ""
+    stalled: bool = False
 
 
 class Compiled:
@@ -167,8 +171,13 @@ def call_osqp(program: ConeProgram, accuracy: float, iterations: int) -> Iterate
     return _if_finite(Iterate(np.array(result.x, float), np.array(result.y, float), result.info.iter))
 
 
-def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Iterate | None:
-    """Clarabel's last point, if it has one."""
+def call_clarabel(program: ConeProgram, accuracy: float, iterations: int, steady: bool = False) -> Iterate | None:
+    """Clarabel's last point, if it has one.
+
+    Its Newton systems are regularised next to nothing, which gains digits. Dependent rows or columns make them
+    singular, and so does the approach to a conflict. A ``steady`` solve regularises by √ε·‖A‖, with which they can be
+    factored stably in any order.
+    """
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_iter = max(iterations, 1)
@@ -179,6 +188,8 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
         settings.dynamic_regularization_enable = False  # it takes their tiny pivots for errors, and stalls near 1e-8
     else:
         settings.static_regularization_constant = 1e-11
+    if steady:  # Clarabel scales the entries to 1, so the longest column gives the norm
+        settings.static_regularization_constant = (EPS * np.bincount(program.entries[1].col).max(initial=1)) ** 0.5
     settings.chordal_decomposition_enable = False  # it would leave z to a completion of lower accuracy
     A, b, turn = program.A, program.b, _turn(program.curved, len(program.b), 1.0, 2.0)
     if turn is not None:
@@ -195,7 +206,11 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int) -> Ite
         return None
     status, z = str(result.status), np.array(result.z, float)
     suspects = "conflict" if "PrimalInfeasible" in status else "ray" if "DualInfeasible" in status else ""
-    return _if_finite(Iterate(np.array(result.x, float), z if turn is None else turn @ z, result.iterations, suspects))
+    stalled = status not in ("Solved", "PrimalInfeasible", "DualInfeasible")
+    if stalled and np.abs(A.T @ z).max(initial=0.0) < -NEARLY_FARKAS * (b @ z):
+        suspects = "conflict"
+    z = z if turn is None else turn @ z
+    return _if_finite(Iterate(np.array(result.x, float), z, result.iterations, suspects, stalled))
 
 
 def _for_clarabel(cone: Cone) -> list[Any]:

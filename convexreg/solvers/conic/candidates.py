@@ -24,6 +24,7 @@ from ..backends import Iterate, call_clarabel, call_osqp
 from ..trace import Options, Trace
 from .active_set import polished
 from .interior import pulled_inside, tightened
+from .outliers import pulled_in, pushed_out
 from .pairs import Paired
 from .restoring import dual_feasible, primal_feasible
 from .scaling import Scaled, affordable, moved, offset_in_costs, scaled, shortfall, sizes
@@ -62,11 +63,28 @@ class Search:
 
     def candidates(self) -> Iterator[Candidate]:
         """Solve in the units that the data suggest, and failing that in the user's own."""
+        for candidate in self._with_nearer_constants():
+            yield self._as_given(candidate)
+            if self.trace.exhausted:
+                return
         for columns, first in ((self.sizes, True), (np.ones(len(self.sizes)), False)):
             for candidate in self._from(columns, first):
                 yield self._as_given(candidate)
                 yield from map(self._as_given, self._combined(candidate))
             if self.conflict or self.trace.exhausted:
+                return
+
+    def _with_nearer_constants(self) -> Iterator[Candidate]:
+        """The optima with the outliers pulled in, as points of the program itself."""
+        for near in pulled_in(self.program) if self.program.q.any() else ():
+            search, point = Search(near, self.trace), None
+            for found in map(search._as_given, search._from(search.sizes, True)):
+                if self.trace.exhausted or found.bound.holds and found.bound.unsettled <= VANISHING:
+                    point = pushed_out(self.program, near, found.point)
+                    yield Candidate(point, bound(self.program, point), found.solver)
+                    if found.bound.unsettled <= self.trace.options.tol:
+                        break
+            if point is None or self.trace.exhausted:  # with the outliers further out it would be no easier
                 return
 
     def _as_given(self, candidate: Candidate) -> Candidate:
@@ -102,6 +120,8 @@ class Search:
                     self.conflict = True
                     return
                 if (last := point).suspects:
+                    if point.stalled and not self.trace.exhausted:
+                        continue
                     break
                 yield from self._corrected(replace(units, prepaid=prepaid), point, solver)
                 if self.trace.exhausted:
@@ -135,13 +155,18 @@ class Search:
             attempts.append(("osqp", call_osqp, OSQP_ACCURACY, iterations * (10 if not first else 1)))
         if not only_osqp:
             attempts += [("clarabel", call_clarabel, accuracy, CLARABEL_ITERATIONS) for accuracy in CLARABEL_ACCURACIES]
-        before = None
+        before = point = None
         for solver, call, accuracy, iterations in attempts:
             if (point := call(program, accuracy, self.trace.allowance(iterations))) is not None:
                 self.trace.n_iter += point.iterations
                 if before is None or not np.array_equal(point.x, before.x):
                     yield solver, point
                 before = point
+        if not only_osqp and (point is None or point.stalled):
+            iterations = self.trace.allowance(CLARABEL_ITERATIONS)
+            if (point := call_clarabel(program, CLARABEL_ACCURACIES[-1], iterations, steady=True)) is not None:
+                self.trace.n_iter += point.iterations
+                yield "clarabel", point
 
     def _corrected(self, units: Scaled, start: Iterate, solver: str) -> Iterator[Candidate]:
         program = self.program

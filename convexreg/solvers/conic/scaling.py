@@ -72,6 +72,8 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
     places = np.column_stack([left, right]).ravel(), 2 * np.arange(len(left) + 1)
     steps = sparse.csr_array((np.column_stack([np.ones(len(left)), -power]).ravel(), *places), (len(left), zero + 1))
     design, target = steps @ of_row, np.log(np.abs(entry))
+    overflowed = ~np.isfinite(target)  # after a solve that diverged, and no clue to anything
+    target[overflowed] = weight[overflowed] = 0.0
 
     limit = np.zeros(len(target), bool)
     limit[A.nnz : A.nnz + len(constant)] = _is_limit(program)[constant] & ~tolerance
@@ -83,6 +85,7 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
         logs = factored(normal, pivoting=0.0)(weighted @ target)
         misfit = target - design @ logs
         revised = weight / np.maximum(1.0, (misfit / MISFIT) ** 2)
+        revised[: A.nnz][misfit[: A.nnz] > 0] = 1.0  # a term may be negligible in its row, but cannot dwarf it
         revised[limit] = np.where(misfit[limit] > MISFIT, 0.0, np.where(misfit[limit] < -MISFIT, TIGHT, trust[limit]))
         # A pull is what a clue does to the estimate. Go on while the next weights would change one by much.
         pulls = np.abs(design.T @ ((revised - trust) * misfit)) / (abs(design.T) @ revised + PRIOR)
