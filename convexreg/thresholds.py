@@ -29,7 +29,7 @@ SYMMETRIC_FROM = 257  # nonzero weights, from which using each kernel value twic
 BLOCK = 512  # rows of one SMO block; its float32 matrix fits a core's own cache
 WHOLE_COMPUTED = 1024  # rows up to which SMO does best on the whole matrix, and not on blocks of it
 WHOLE_STORED = 6000  # the same for a stored matrix, where gathering a block costs a cache miss for each entry
-STORED_ROWS = 3000  # up to here a grid's fits are quicker on a matrix in memory, with the compiled polish
+STORED_ROWS = 2500  # up to here a grid's fits are quicker on a matrix in memory, with the compiled polish
 NEAR_ROWS = 800  # rows, besides the free ones, that a left-out fit solves before it looks at the others
 
 # Products and factors

@@ -17,7 +17,7 @@ from ..certificates.fenchel import Solution, judge_each
 from ..design import KernelDesign
 from ..features import Function
 from ..limits import require_memory
-from ..linalg.gram import StoredGram
+from ..linalg.gram import Gram, IndexedGram, StoredGram
 from ..model import Model
 from ..problem import Point, Problem
 from ..solvers.driver import first_point, solve
@@ -59,7 +59,7 @@ class Sweep:
         self.problem, self.layout = lower(model, design)
         self.stored = None
         few, room = design.n_rows <= thresholds.FEW_ROWS, 12 * design.n_rows**2 <= 1e6 * options.cache_size
-        if few or room and design.n_rows <= thresholds.STORED_ROWS and not design.gram.repeats:
+        if few or room and design.n_rows <= thresholds.STORED_ROWS and not _mostly_repeats(design.gram):
             self.problem = replace(self.problem, gram=StoredGram(design.gram.matrix()))
             self.stored = None if few else _compiled(self.problem)
         self.known: deque[_Known] = deque(maxlen=MAX_STARTS)
@@ -169,6 +169,10 @@ class LeavingOut:
         if len(place := (self.near == row).nonzero()[0]):
             return _closed(part, place[0])
         return replace(part, y=part.y + held * self.columns[row], cost=part.cost + held)
+
+
+def _mostly_repeats(gram: Gram) -> bool:
+    return isinstance(gram, IndexedGram) and 2 * len(gram.base.diagonal) < len(gram.index)
 
 
 def _compiled(problem: Problem) -> "StoredWorkspace":

@@ -23,16 +23,15 @@ from .workspace import Workspace
 
 BLOCK_GAIN = 0.15  # a block is solved to this share of the present violation
 EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the polish takes a few rounds
+FOR_COMPILED = 5e-2  # the same for the compiled polish, whose rounds cost little
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
 MAX_FREE = 9000  # free rows beyond which the polish's factor would take too much memory
 STALLED_NS = 2e10  # work without a further digit, beyond twenty times all the work before
 ROUND_NS, STEP_NS, STEP_ROW_NS, ACTIVE_ROW_NS = 40e3, 40, 0.2, 8
 
 
-def polish_cost(n_free: int, n_rows: int, is_compiled: bool) -> float:
+def polish_cost(n_free: int, n_rows: int) -> float:
     """Nominal nanoseconds of the polish."""
-    if is_compiled:
-        return 3e4 + 20 * n_rows + 10 * n_free**2 + n_free**3 / 100
     return 1.5e5 + 100 * n_rows + 12 * n_free**2 + n_free**3 / 250 if n_free <= MAX_FREE else inf
 
 
@@ -247,7 +246,7 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
     problem, trace, beta = work.problem, work.trace, _rebalanced(work)
     state, y_scale = _Blocks(work, beta), problem.y_scale
     final = 0.95 * PRECISION * y_scale
-    target = (EARLY if len(beta) > 1000 else USUAL) * y_scale
+    target = (FOR_COMPILED if work.stored else EARLY if len(beta) > 1000 else USUAL) * y_scale
     exact_at, last_digit = state.violation, 0.0
     while True:
         began_at, began = max(state.violation, target), state.spent
@@ -261,13 +260,11 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
                 break
             state.report()
 
-        if state.violation <= final and len(beta) <= thresholds.FEW_ROWS:
+        if work.stored or state.violation <= final and len(beta) <= thresholds.FEW_ROWS:
             return state.point(), True
         digit_cost = (state.spent - began) / max(log10(began_at / max(state.violation, final)), 0.3)
         n_free = int(np.count_nonzero(state.lower == state.upper))
-        next_target = _next_target(
-            state.violation, digit_cost, polish_cost(n_free, len(beta), bool(work.stored)), y_scale, final
-        )
+        next_target = _next_target(state.violation, digit_cost, polish_cost(n_free, len(beta)), y_scale, final)
         if next_target and final < target and state.violation > SINGLE_DIGITS * exact_at:
             target = min(next_target, target / 2)
             continue
