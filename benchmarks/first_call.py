@@ -11,7 +11,7 @@ start = time.perf_counter()
 import numpy as np, {module} as library
 imported = time.perf_counter()
 X = np.random.default_rng(0).normal(size=({rows}, 5))
-library.SVR().fit(X, X[:, 0])
+library.SVR().fit(X, X[:, 0]){then}
 print(f"import {{imported - start:.2f}} s, first fit {{time.perf_counter() - imported:.2f}} s")
 """
 
@@ -19,12 +19,14 @@ print(f"import {{imported - start:.2f}} s, first fit {{time.perf_counter() - imp
 def main() -> None:
     """Print the times with an empty and with a filled Numba cache, beside scikit-learn's."""
     with tempfile.TemporaryDirectory() as cache:
-        for label, module, rows in (
-            ("scikit-learn, 2,000 rows", "sklearn.svm", 2000),
-            ("OSQP route, 100 rows", "convexreg", 100),
-            ("structured, compiling", "convexreg", 2000),
-            ("structured, cached", "convexreg", 2000),
+        for label, module, rows, then in (
+            ("scikit-learn, 2,000 rows", "sklearn.svm", 2000, ""),
+            ("OSQP route, 100 rows", "convexreg", 100, ""),
+            ("structured, compiling", "convexreg", 2000, ""),
+            ("structured, cached", "convexreg", 2000, ""),
+            ("left out, compiling", "convexreg", 300, ".leave_one_out()"),
+            ("left out, cached", "convexreg", 300, ".leave_one_out()"),
         ):
-            command = [sys.executable, "-c", PROGRAM.format(module=module, rows=rows)]
+            command = [sys.executable, "-c", PROGRAM.format(module=module, rows=rows, then=then)]
             output = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, text=True)
             print(f"{label:28}{output}", end="")

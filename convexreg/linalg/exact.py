@@ -1,6 +1,7 @@
 """Matrix–vector products in about twice the precision of float64, the same on every platform.
 
-A number is carried as an unevaluated sum (high, low).
+A number is carried as an unevaluated sum (high, low). Products are split as by Dekker (1971), and sums as by Ogita,
+Rump and Oishi (2005).
 """
 
 import numpy as np

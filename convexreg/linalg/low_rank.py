@@ -1,4 +1,4 @@
-"""Factors of a kernel matrix: a pivoted Cholesky factor, and the repair of an indefinite matrix."""
+"""Factors of a kernel matrix: a pivoted Cholesky factor, and the nearest semidefinite matrix (Higham, 1988)."""
 
 from dataclasses import dataclass
 

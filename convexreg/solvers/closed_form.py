@@ -1,4 +1,4 @@
-"""Least squares and ridge regression from a factor, refined against the rows."""
+"""Least squares and ridge regression from a factor, with iterative refinement against the rows (Björck, 1967)."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Newton's method on the primal, for linear models whose loss has a continuous slope, such as Huber's."""
+"""Newton's method on the primal, for linear models whose loss has a continuous slope, such as Huber's.
+
+The objective is piecewise quadratic, so the method ends in finitely many steps (Madsen and Nielsen, 1990).
+"""
 
 import numpy as np
 

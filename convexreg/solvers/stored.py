@@ -57,11 +57,13 @@ class StoredWorkspace:
         gram = problem.gram
         assert isinstance(gram, StoredGram) and len(problem.groups) == 1
         shared = problem.q, problem.A, problem.ridge, problem.column_size, problem.ends, problem.unpenalised
-        self.held = _new(gram.values, gram.diagonal, *shared, problem.y_scale, problem.box_scale, problem.mean_diagonal)
+        scales = problem.y_scale, problem.box_scale, problem.mean_diagonal
+        self.held = _new(np.ascontiguousarray(gram.values), gram.diagonal, *shared, *scales)
 
     def polished(self, problem: Problem, start: Point, like: "StoredWorkspace | None" = None) -> Point:
         """The polish, from the product and the factor of the last call, or from those of ``like``."""
         _restate(self.held, (like or self).held, problem.y, problem.lo, problem.hi, problem.epsilon, problem.cost)
+        start = Point(start.beta.copy(), start.theta.copy())  # to Numba, a read-only array is of another type
         return _active_set(self.held, start, polish.PRECISION, polish.MAX_ROUNDS)[0]
 
     def product(self, point: Point) -> Array:
