@@ -196,3 +196,10 @@ def test_the_verdict_on_an_error(error, expected, verdict):
 @pytest.mark.parametrize("noise", [lambda: os.write(2, b"!"), lambda: print("!"), lambda: warnings.warn("!", None, 2)])
 def test_output_and_warnings_are_crashes(noise):
     assert given(program(), lambda: (noise(), point(1, 0))[1]).verdict == "crash"
+
+
+@pytest.mark.parametrize("number, allowed", [(2754, {"right"}), (5619, {"right", "refused"})])
+def test_poor_multipliers_beside_a_large_offset_make_no_objective_zero(number, allowed):
+    case = draw(number, 9)
+    assert "y offset" in str(case)
+    assert examine(case).verdict in allowed

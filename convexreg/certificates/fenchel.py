@@ -19,7 +19,7 @@ from ..targets import scale, scale_beyond_ties
 from .certificate import FEASIBILITY, SAFETY, Certificate, from_gap
 from .dual_point import DualPoint, dual_points
 
-OUTLIER = 1e3  # times the targets' spread: beyond this a row's loss adds nothing to the size that the gap is held to
+OUTLIER = 1e3  # times the targets' scale: beyond this a row's loss adds nothing to the size that the gap is held to
 
 
 @dataclass(frozen=True)

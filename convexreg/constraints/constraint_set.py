@@ -73,7 +73,7 @@ class ConstraintSet:
         return [Named(name + self.suffix, constraint, v.labels(constraint)) for name, constraint in named.items()]
 
     def measure_in(self, y_scale: float) -> None:
-        """Set the spread of y, which the shapes' tolerances are shares of."""
+        """Set the targets' scale, which the shapes' tolerances are shares of."""
         self.y_scale = y_scale
 
     def cuts(self, v: Variables) -> list[Named]:

@@ -34,10 +34,10 @@ from .variables import Variables
 
 Predict = Callable[[Array | Derivative], Array]
 
-TOLERANCE = 2e-8  # of y's spread, in the value or in a derivative by position on the line
+TOLERANCE = 2e-8  # of the targets' scale, in the value or in a derivative by position on the line
 LEEWAY = TOLERANCE / 20  # what a cut allows. With none, a smooth function that must be flat somewhere has no room.
-PROMISE = 1e-6  # of y's spread: what the documentation says that a shape holds to
-JUMP = 1e-4  # of y's spread: a smaller step may be only the rounding of a term that works in float32
+PROMISE = 1e-6  # of the targets' scale: what the documentation says that a shape holds to
+JUMP = 1e-4  # of the targets' scale: a smaller step may be only the rounding of a term that works in float32
 GRIDS = (2**10 + 1, 2**16 + 1)  # the fine grid is read only once the coarse one shows nothing
 CUTS_PER_SEARCH = 32
 CUTS_PER_STRIDE = 12
@@ -371,7 +371,7 @@ def _tolerance(slack: Array) -> float:
 
 
 def _below_zero(slack: Reader, line: Line, cuts: Array, rounding: float) -> Array:
-    """The points of the line at which ``slack``, a share of y's spread, most needs a further cut."""
+    """The points of the line at which ``slack``, a share of the targets' scale, most needs a further cut."""
     tolerance = _tolerance(slack(cuts) - _line_noise(slack, line)) + rounding
     for size in GRIDS:
         points = lowest(lambda x: slack(x) + tolerance, line.grid(size), CUTS_PER_SEARCH)[:, None]

@@ -29,8 +29,8 @@ from .prices import price
 from .result import Price
 from .through_cvxpy import through_cvxpy
 
-FAR = 1e-3  # a bound far out of reach is scaled to no more than the spread over this
-ON_BOUND = 1e-10  # of the targets' spread: a constraint's row this near its bound is on it
+FAR = 1e-3  # a bound far out of reach is scaled to no more than the targets' scale over this
+ON_BOUND = 1e-10  # of the targets' scale: a constraint's row this near its bound is on it
 
 
 def model_variables(design: Design, features: Features, w: Any, b: Any, predict: Callable[[Matrix], Any]) -> Variables:

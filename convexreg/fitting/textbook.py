@@ -19,7 +19,7 @@ from ..solvers.osqp_start import ByName, Units, osqp_answers
 from ..solvers.trace import Trace
 from .layout import Layout
 
-REACH = 30  # multipliers rarely exceed this many times spread / K's diagonal, however large C is
+REACH = 30  # multipliers rarely exceed this many times y_scale / K's diagonal, however large C is
 
 
 @dataclass(frozen=True)

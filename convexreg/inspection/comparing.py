@@ -11,7 +11,7 @@ from .verification import Check, compare
 from .views import Views
 
 OBJECTIVE = 1e-7  # relative
-VALUES = 1e-5  # of the targets' spread; near a smooth optimum, values err by the root of the objective's error
+VALUES = 1e-5  # of the targets' scale; near a smooth optimum, values err by the root of the objective's error
 RESCALINGS = 3  # fewer than a fit may take, since a fresh answer can be done without
 SOLVER_NAMES = {"osqp": "OSQP", "clarabel": "Clarabel"}
 

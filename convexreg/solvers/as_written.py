@@ -13,7 +13,7 @@ import numpy as np
 from cvxpy.reductions.solution import Solution
 
 from ..arrays import EPS, TINY, Array
-from ..certificates.certificate import COARSEST_FLOOR, FEASIBILITY, ZERO, Certificate, from_gap
+from ..certificates.certificate import COARSEST_FLOOR, FEASIBILITY, SAFETY, ZERO, Certificate, from_gap
 from ..certificates.cone import (
     OUTLYING,
     ROUNDING,
@@ -185,12 +185,15 @@ def _judged(
         gap = violation = np.inf
     floor, unfitted = proved.floor + rounding(), 0.0
     if np.isfinite(gap) and max(gap, floor) > tol * abs(value):
-        floor += float(_movement(problem, [problem.objective.expr], ROUNDING)[0].max())
+        own = float(_movement(problem, [problem.objective.expr], ROUNDING)[0].max())
+        floor += own
         squares = float(program.P.diagonal() @ search.sizes**2 / 2)
         floor += centred * ROUNDING**2 * squares  # residuals that are all rounding
-        if (centred or abs(value) <= floor) and not (search.nonnegative and prices_a_positive_term(program)):
+        # Poor multipliers raise the floor, and the bound of zero uses none. So the objective's own rounding counts.
+        vanishes = abs(value) <= (SAFETY * own if search.nonnegative else floor)
+        if (centred or vanishes) and not (search.nonnegative and prices_a_positive_term(program)):
             unfitted = _unfitted(program, search.sizes)
-        if search.nonnegative and abs(value) <= floor:
+        if search.nonnegative and abs(value) <= floor and (centred or vanishes):
             gap = abs(value)  # zero is a lower bound, and none above it is resolved
         elif not centred and abs(value) <= min(floor, COARSEST_FLOOR * unfitted):
             unfitted = max(unfitted, abs(program.constant))  # which the other terms cancel, as in an expanded square

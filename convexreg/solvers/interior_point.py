@@ -106,7 +106,7 @@ class _Path:
         gain = pieces.from_rows(residual) - pieces.cost
         newton_step = self._newton()
 
-        # The predictor aims at zero complementarity. With u = Δslack/slack, Δprice/dual is −1 − u.
+        # The predictor aims at zero complementarity. With u = Δslack/slack, Δdual/dual is −1 − u.
         _, u, _ = newton_step(gain)
         length = 1 / max(1.0, -u.min(), 1 + u.max())
         curvature = products * u * (1 + u)

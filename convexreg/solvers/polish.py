@@ -36,7 +36,7 @@ from ..problem import Point, Problem
 from .kkt import System
 from .workspace import Workspace
 
-PRECISION = 1e-12  # of the targets' spread: residuals this close to their edges end the polish
+PRECISION = 1e-12  # of the targets' scale: residuals this close to their edges end the polish
 OVERSHOOT = 1e7  # the proximal term keeps steps within this many multiplier sizes, so bends keep nine digits
 DRIFT = 1e-8  # the relative imbalance that one round may add; the next round takes it out
 FIRST_DAMPING = 1e-10  # the relative proximal term with which a round that added more is tried again

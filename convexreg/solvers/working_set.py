@@ -22,7 +22,7 @@ from .smo import solve_block
 from .workspace import Workspace
 
 BLOCK_GAIN = 0.15  # a block is solved to this share of the present violation
-EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' spread, from which the polish takes a few rounds
+EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' scale, from which the polish takes a few rounds
 FOR_COMPILED = 5e-2  # the same for the compiled polish, whose rounds cost little
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
 MAX_FREE = 9000  # free rows beyond which the polish's factor would take too much memory
