@@ -79,8 +79,13 @@ class Loss:
 
     @property
     def is_squared(self) -> bool:
-        """Whether this is r²/2, which a factor of the rows is enough for."""
-        return (self.lo, self.hi, self.epsilon, self.q) == (-inf, inf, 0.0, 1.0)
+        """Whether this is r²/2, which a factor of the rows is enough for. Another ``value`` needs each row."""
+        return (self.lo, self.hi, self.epsilon, self.q) == (-inf, inf, 0.0, 1.0) and type(self) in (Loss, Squared)
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether it treats near rows and far ones differently."""
+        return bool(self.epsilon) or self.is_bounded
 
     @property
     def is_bounded(self) -> bool:
@@ -137,10 +142,6 @@ class CvxpyLoss(Loss):
     hi: float = inf
     q: float = 1.0
     function: Any = None
-
-    @property
-    def is_squared(self) -> bool:
-        return False
 
     def expression(self, residual: "cp.Expression") -> "cp.Expression":
         import cvxpy as cp

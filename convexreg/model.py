@@ -71,11 +71,6 @@ class Model:
         """The loss of the first curve, which is usually the only one."""
         return self.losses[0]
 
-    @property
-    def has_values(self) -> bool:
-        """Whether ``objective`` can be computed, as it cannot for a user's CVXPY function."""
-        return not any(isinstance(part, CvxpyLoss | CvxpyPenalty) for part in (self.loss, *self.term.penalties))
-
     @cached_property
     def lowerable(self) -> bool:
         """Whether the structured solvers take every part of the objective. If not, CVXPY states it all."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array
+from .arrays import Array, Matrix
 from .losses import convex_expression
 from .parameters import COUNT, NONNEGATIVE, require
 
@@ -20,7 +20,7 @@ __all__ = ["L1", "L2", "Absolute", "Group", "Penalty", "TotalVariation"]
 class Absolute(NamedTuple):
     """Σ weightsᵢ·|(matrix @ w)ᵢ|. The solvers take each term as one more row."""
 
-    matrix: Array
+    matrix: Matrix
     weights: Array
 
 
@@ -38,11 +38,11 @@ class Penalty:
 
     def value(self, w: Array) -> float:
         """The penalty of these coefficients."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define value(w), which returns a number.")
 
     def expression(self, w: "cp.Expression") -> "cp.Expression":
         """The same in CVXPY."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define expression(w), which returns a CVXPY expression.")
 
     def rows(self, size: int) -> Absolute:
         """The same as a sum of absolute values, on ``size`` coefficients."""
@@ -77,6 +77,11 @@ class L1(Penalty):
     """
 
     weights: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is not None:  # a copy, since a fit keeps its penalty
+            object.__setattr__(self, "weights", tuple(np.atleast_1d(self.weights).tolist()))
 
     def _weights(self, size: int) -> Array:
         weights = np.ones(size) if self.weights is None else np.asarray(self.weights, float)
@@ -124,6 +129,10 @@ class Group(Penalty):
     """α·Σ √(size of g)·‖w_g‖, where ``groups`` has a label for each coefficient."""
 
     groups: Sequence[Hashable]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "groups", tuple(self.groups))
 
     def _members(self, size: int) -> list[list[int]]:
         if len(self.groups) != size:

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, svm
@@ -421,3 +422,23 @@ def test_progress_is_shown_only_on_request(capsys):
     search = cr.GridSearch(cr.SVR(), SMALL, verbose=1).fit(X, y)
     printed = capsys.readouterr()
     assert "20/20" in printed.err and search.edges_[0] in printed.out
+
+
+def test_an_intercept_that_no_row_fixes_is_that_of_a_single_fit():
+    random = np.random.RandomState(4)
+    inputs = random.normal(size=(600, 2))
+    target = np.sin(2 * inputs[:, 0]) + 0.3 * random.normal(size=600)
+    grid = {"quantile": [0.1, 0.5, 0.75], "alpha": [1, 30, 1000]}
+    compare(cr.Quantile(kernel="rbf", gamma=0.5), grid, inputs, target, cv=2)
+
+
+@pytest.mark.parametrize("n", [40, 600])
+def test_a_huber_fit_that_is_not_unique_is_that_of_a_single_fit(n):
+    random = np.random.RandomState(7)
+    inputs = random.randint(2, size=(n, 2)).astype(float)
+    compare(cr.Huber(), {"delta": [0.01, 0.1, 1]}, inputs, 3 * inputs[:, 0] + 10 * random.normal(size=n), cv=2)
+
+
+def test_a_backend_that_returns_all_results_at_once():
+    with parallel_config(backend="multiprocessing"):
+        compare(cr.Ridge(**FAST), {"alpha": [0.1, 1]}, *sample(), n_jobs=2)

@@ -133,3 +133,41 @@ def test_a_fit_to_another_objective_than_the_models_is_refused(loss, penalty):
 def test_bad_parts_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+class Expectile(Loss):
+    def value(self, y, f):
+        return np.where(y > f, 3, 1) * (y - f) ** 2 / 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_loss_that_only_claims_to_be_squared_is_refused(seed):
+    with pytest.raises(cr.ConvergenceError, match="The model's objective is"):
+        cr.ConvexRegressor(Expectile(-np.inf, np.inf, q=1)).fit(*sample(seed=seed))
+
+
+@pytest.mark.parametrize("loss, penalty", [(Mislabelled(-1, 1), cp.norm1), (None, Doubled(1))])
+def test_a_function_beside_it_does_not_excuse_a_part(loss, penalty):
+    with pytest.raises(cr.ConvergenceError, match="The model's objective is"):
+        cr.ConvexRegressor(loss, penalty).fit(X, y)
+
+
+def test_a_penalty_keeps_its_own_weights():
+    costs = np.array(COSTS)
+    penalty = L1(1, costs)
+    costs *= 10
+    assert penalty.value(np.ones(6)) == sum(COSTS)
+
+
+def test_a_tube_under_a_square_has_regions():
+    table = cr.ConvexRegressor(LOSSES["squared tube"][0]).fit(X, y).kkt_table()
+    assert ((table["region"] == "inside") == (table["residual"].abs() < 0.3)).all()
+
+
+@pytest.mark.parametrize("cost", [1e6, 1e12, 1e100])
+@pytest.mark.parametrize("loss", ["squared", "huber", "pinball"])
+def test_a_huge_weight_drops_its_column(loss, cost):
+    model = cr.ConvexRegressor(LOSSES[loss][0], L1(1, [1, cost, 1, 1, 1, 1])).fit(X, y)
+    without = cr.ConvexRegressor(LOSSES[loss][0], L1(1)).fit(np.delete(X, 1, axis=1), y)
+    assert model.coef_[1] == 0
+    assert model.certificate_.primal_objective == pytest.approx(without.certificate_.primal_objective, rel=1e-9)

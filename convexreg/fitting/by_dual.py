@@ -58,8 +58,8 @@ def _read(task: Task, outcome: Outcome, lowered: Problem) -> Fit:
     point, epsilon = solution.point, layout.epsilon(solution.point)
     function, w, coef, intercept = layout.function(point)
     residual, certificate = layout.by_curve(solution.residual), solution.certificate.rescaled(model.unit)
-    if model.has_values:  # or else its expressions are all that there is, and the proof has evaluated those
-        require_objective(_objective(layout, solution, residual, w if coef is None else coef, epsilon), certificate)
+    if model.lowerable:  # or else through_cvxpy has checked each part
+        require_objective(_objective(layout, solution, residual, w, epsilon), certificate)
 
     features = design.kernel if isinstance(design, KernelDesign) else design.explicit().features
     as_written = problem is None

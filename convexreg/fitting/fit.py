@@ -58,9 +58,7 @@ def _by_each_route(task: Task) -> Fit:
             assert found is not None
             if best is None or found.certificate.ok or found.certificate.badness < best.certificate.badness:
                 best = found
-            # A kernel matrix rounds so coarsely that a fit may pass for exact, which its features can improve on.
-            coarse = isinstance(task.design, KernelDesign) and best.certificate.as_exact
-            if best.certificate.ok and not coarse or task.trace.exhausted:
+            if best.certificate.ok or task.trace.exhausted:
                 break
     assert best is not None
     return best

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import thresholds
-from ..arrays import Array, Matrix, stack_rows
+from ..arrays import Array, Matrix, dense, stack_rows
 from ..design import Design, FeatureDesign, KernelDesign
 from ..errors import TooLargeError
 from ..limits import require_memory
@@ -18,6 +18,7 @@ from ..targets import origin
 from .layout import Layout
 
 MAX_CURVE_WORK = 2_000_000_000  # levels² × rows: neighbouring levels cross on ever more rows
+OUTWEIGHS = 1e4  # times all the rows' multipliers together
 ROW_ARRAYS = 60  # arrays with an entry for each row that the solvers hold at once
 
 
@@ -28,6 +29,8 @@ def lower(model: Model, design: Design) -> tuple[Problem, Layout]:
     one_curve_of_features = len(model.losses) == 1 and isinstance(design, FeatureDesign)
     if (model.row_penalties or not model.lowerable) and not one_curve_of_features:
         raise ValueError("A kernel model, or one of several curves, takes only the built-in losses and an L2 penalty.")
+    if isinstance(design, KernelDesign) and not model.l2:
+        raise ValueError("A kernel model needs an L2 penalty above zero.")
     if isinstance(design, FeatureDesign) and model.loss.is_squared and model.lowerable and model.nu is None:
         problem, layout = on_factor(model, design)
     else:
@@ -120,10 +123,15 @@ def _with_penalty_rows(problem: Problem, layout: Layout) -> Problem:
     d = len(layout.centre)
     require_coefficients(d)
     parts = [penalty.rows(d) for penalty in layout.model.row_penalties]
-    D, cost = np.vstack([part.matrix for part in parts]), np.concatenate([part.weights for part in parts])
+    D, cost = np.vstack([dense(part.matrix) for part in parts]), np.concatenate([part.weights for part in parts])
     D, cost = D[counts := (cost > 0) & D.any(axis=1)], cost[counts] / layout.model.unit
     # A row is no longer than its columns, nor than makes its bound as large as the data's multipliers.
     longest = 1 / np.linalg.norm(D / problem.column_size[:d], axis=1)
+    if not layout.model.constraints:
+        # Any cost that outweighs the data makes its coefficient zero, and a lower one rounds less. It only lowers the
+        # objective elsewhere, so the bound holds.
+        enough = OUTWEIGHS * len(problem.y) * problem.box_scale * longest
+        cost = np.where(np.count_nonzero(D, axis=1) == 1, np.minimum(cost, enough), cost)
     size = np.clip(cost / problem.box_scale, 1e-10 * longest, longest)
     rows = np.pad(D * size[:, None], [(0, 0), (0, len(problem.ridge) - d)])
     return problem.with_rows(rows, np.zeros(len(D)), -cost / size, cost / size)

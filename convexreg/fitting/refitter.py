@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import TINY, Array, Matrix, dense
 from ..data import Data
 from ..design import Design, KernelDesign
 from ..losses import EpsilonInsensitive
@@ -39,7 +39,7 @@ class Refitter:
         if runs_freely(model, self.options):
             warm = None if start is None else _warm_point(start, model, rows)
             found = fit(Task(model, self.design, Trace(quickest(model, self.options)), warm))
-            if _is_unique(found):
+            if _is_unique(found, self.design):
                 return found
         return fit(Task(model, self.design, Trace(self.options)))
 
@@ -92,17 +92,28 @@ def _warm_point(start: Fit, model: Model, rows: Array | None) -> Point | None:
     return Point(beta, evidence.point.theta)
 
 
-def _is_unique(fit: Fit) -> bool:
+def _is_unique(fit: Fit, design: Design) -> bool:
     """Whether the optimum is one function, so that every start and every solver arrives at it.
 
-    A piecewise linear loss pins each unpenalised coefficient by one row on a kink of the loss. With fewer
-    such rows the optimum is a range. For a lone intercept, every solver takes the middle of it.
+    Only rows on a kink or a curved part of the loss pin the coefficients that have no L2 penalty. Unless such rows
+    span those, the optimum is a range. For a lone intercept, every solver takes the middle of it.
     """
-    model = fit.model
-    if model.loss.q or model.is_plain_box:
+    model, beta = fit.model, fit.beta
+    if model.loss.is_squared or model.is_plain_box:
         return True
-    on_kink = ((fit.beta > fit.box[0]) & (fit.beta < fit.box[1]) & (fit.beta != 0)).reshape(len(fit.beta), -1)
+    pinning = ((beta > fit.box[0]) & (beta < fit.box[1]) & (beta != 0)).reshape(len(beta), -1)
     if model.nu is not None:  # each edge of the tube has its own level
-        on_kink = on_kink & np.column_stack([fit.beta > 0, fit.beta < 0])
-    unpenalised = model.intercept + (0 if model.l2 or fit.w is None else len(fit.w))
-    return bool((on_kink.sum(axis=0) >= unpenalised).all())
+        pinning = pinning & np.column_stack([beta > 0, beta < 0])
+    if model.l2:
+        return not model.intercept or bool(pinning.any(axis=0).all())
+    features = design.explicit()
+    return all(_spans(features.centred[0] if model.intercept else features.matrix, rows) for rows in pinning.T)
+
+
+def _spans(A: Matrix, chosen: Array) -> bool:
+    """Whether an even sample of the chosen rows has full rank."""
+    rows, d = chosen.nonzero()[0], A.shape[1]
+    if len(rows) < d:
+        return False
+    sample = dense(A[rows[:: 1 + len(rows) // (20 * d + 500)]])
+    return bool(np.linalg.matrix_rank(sample / np.maximum(np.abs(sample).max(axis=0), TINY)) == d)

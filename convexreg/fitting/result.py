@@ -217,9 +217,9 @@ class Fit:
 
     @property
     def regions(self) -> Array:
-        """0 inside the tube, or the curved part of a loss that has one, 1 on its edge, and 2 outside."""
+        """0 inside the tube, or without one on the curved part of the loss, 1 on the edge of that, and 2 outside."""
         loss, r = self.model.loss, self.residual
-        beyond = np.abs(r) - loss.epsilon - loss.q * np.where(r > 0, loss.hi, -loss.lo) if loss.q else self.excess
+        beyond = self.excess if loss.epsilon or not loss.q else np.abs(r) - loss.q * np.where(r > 0, loss.hi, -loss.lo)
         return np.sign(beyond).astype(int) + 1
 
     @cached_property

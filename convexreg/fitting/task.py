@@ -52,8 +52,12 @@ def require_objective(value: float, certificate: Certificate) -> None:
     size = max(certificate.scale, abs(certificate.primal_objective))
     allowed = (COARSEST_FLOOR + certificate.gap + SAFETY * certificate.floor**0.5) * size
     if certificate.ok and not abs(value - certificate.primal_objective) <= allowed:
-        raise ConvergenceError(
-            f"The model's objective is {value:.9g} at the fit, but the solver minimised one that is "
-            f"{certificate.primal_objective:.9g} there. A loss's value must agree with its four numbers, and a "
-            "penalty's with its rows and its expression."
-        )
+        raise mismatch(value, certificate.primal_objective)
+
+
+def mismatch(value: float, minimised: float) -> ConvergenceError:
+    """The error for an objective, or a part of it, that is stated in two ways which disagree."""
+    return ConvergenceError(
+        f"The model's objective is {value:.9g} at the fit, but the solver minimised one that is {minimised:.9g} there. "
+        "A loss's value must agree with its four numbers, and a penalty's with its rows and its expression."
+    )

@@ -14,6 +14,9 @@ from ..errors import ConvergenceError
 from ..formulations.convexity import require_convex_objective
 from ..formulations.general import box_primal, model_expression
 from ..limits import require_explicit
+from ..losses import CvxpyLoss
+from ..model import Model
+from ..penalties import CvxpyPenalty
 from ..problem import Point, Problem
 from ..solvers.as_written import refuse_unbounded, solve_checked
 from ..solvers.conditioning import conditioned
@@ -23,6 +26,7 @@ from ..targets import scale
 from .layout import Layout
 from .prices import solver_price
 from .result import Price
+from .task import mismatch
 
 
 def through_cvxpy(
@@ -82,7 +86,21 @@ def through_cvxpy(
     else:
         certificate = _on_factor(answer.certificate, given, point, given.unfitted)
     trace.record("start", answer.solver, certificate)
+    if not model.lowerable and certificate.ok and basis is None:
+        _require_values(model, layout.design.data.weight, residual, v.coef)
     return Solution(point, certificate, given.residual(point), 0.0, answer.solver), prices
+
+
+def _require_values(model: Model, weight: Array, residual: cp.Variable, coef: cp.Expression) -> None:
+    """Hold each part that has a formula for its ``value`` against the expression that was minimised."""
+    parts = [
+        (p.value(coef.value), p.expression(coef).value) for p in model.term.penalties if type(p) is not CvxpyPenalty
+    ]
+    if not isinstance(model.loss, CvxpyLoss):
+        parts.append((float(weight @ model.loss(residual.value)), weight @ model.loss.expression(residual).value))
+    for value, expressed in parts:
+        if not abs(value - expressed) <= COARSEST_FLOOR * sum(abs(part) for _, part in parts):
+            raise mismatch(value, expressed)
 
 
 def _value_at(objective: cp.Expression, residual: cp.Variable, other: Array) -> float:

@@ -48,11 +48,14 @@ def closed_form(design: Design, fit: Fit, residual: Array) -> tuple[Array, Settl
 def _kernel_hat(design: KernelDesign, ridge: float, weight: Array) -> tuple[Array, Array]:
     """1 − Hᵢᵢ and Σⱼ weightⱼ·Hⱼᵢ², for the matrix H that takes targets to kernel ridge predictions."""
     n = len(weight)
-    require_memory(24 * n**2, f"The inverse of the kernel matrix on {n:,} rows", "Use fewer rows.")
+    require_memory(32 * n**2, f"The inverse of the kernel matrix on {n:,} rows", "Use fewer rows.")
     system = design.gram.matrix()
     system.flat[:: n + 1] += ridge / weight
     with blas_threads(n**3):
         inverse = np.triu(lapack.dpotri(cho_factor(system.T, overwrite_a=True)[0], overwrite_c=True)[0])
+    if design.intercept:  # Σβ = 0 takes one direction out of the inverse
+        sums = inverse.sum(axis=0) + inverse.sum(axis=1) - inverse.diagonal()
+        inverse -= np.triu(np.outer(sums, sums / sums.sum()))
     remainder = ridge / weight * inverse.diagonal()
     inverse.flat[:: n + 1] = 0.0
     inverse *= inverse

@@ -47,7 +47,7 @@ def kind_of(show: str | None, fit: Fit) -> str:
         raise ValueError(f"show must be one of {KINDS}; got {show!r}.")
     if show == "coefficients" and fit.coef is None:
         raise ValueError("A model with a nonlinear kernel has no coefficients. Use show='multipliers'.")
-    if show == "regions" and not fit.model.loss.is_bounded:
+    if show == "regions" and not fit.model.loss.has_regions:
         raise ValueError("A squared loss has no tube, so its rows have no regions. Use show='multipliers'.")
     return show
 

@@ -20,7 +20,7 @@ def kkt_table(fit: Fit) -> pd.DataFrame:
         columns |= {"alpha": np.maximum(fit.beta, 0.0), "alpha_star": np.maximum(-fit.beta, 0.0) + 0.0}
     if not losses[0].q:
         columns["xi_plus"], columns["xi_minus"] = fit.slacks
-    if losses[0].is_bounded:
+    if losses[0].has_regions:
         columns["region"] = fit.regions
 
     def table(curve: int) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from ..problem import Point, Problem
 from .conditioning import Conditioned, conditioned
 from .forms import FORMS, as_given, inside_the_tube
 from .merging import Merged, merged
-from .polish import PRECISION, polish, with_central_intercepts
+from .polish import PRECISION, polish, with_central_intercepts, without_near_misses
 from .starts import STARTS
 from .trace import Trace
 from .workspace import Workspace
@@ -85,7 +85,7 @@ def first_point(work: Workspace) -> tuple[Point, Array]:
         work.warm = warm and reduction.inward(warm)
     point = next(starts(work))[1]
     if work.stored is not None:
-        point = work.stored.polished(work.problem, point)
+        point = work.stored.polished(work.problem, without_near_misses(work.problem, point))
         return point, work.stored.product(point)
     # On few rows SMO nearly always ends exact. But unless a multiplier is clearly free, b may be any of an interval,
     # and the polish must choose the one that every other route does.

@@ -67,7 +67,7 @@ def polish(
 ) -> Point:
     """Make a nearly optimal point exact. If ``counted``, the rounds count as iterations."""
     rounds = work.trace.allowance(rounds) if counted else rounds
-    point, n_rounds = active_set(work, _snapped(work.problem, start), precision, rounds)
+    point, n_rounds = active_set(work, without_near_misses(work.problem, start), precision, rounds)
     work.trace.n_iter += counted * n_rounds
     work.factor = None
     return point
@@ -138,7 +138,7 @@ def _put_on_ends(beta: Array, rows: Array, values: Array, floor: Array, ceiling:
     return replaced(beta, rows, values)
 
 
-def _snapped(problem: Problem, point: Point) -> Point:
+def without_near_misses(problem: Problem, point: Point) -> Point:
     """The point without multipliers that only rounding keeps off a bound or zero."""
     beta, scale = point.beta, problem.multiplier_scale(point.beta)
     room = np.minimum(np.abs(beta), np.minimum(beta - problem.lo, problem.hi - beta))

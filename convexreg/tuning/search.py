@@ -158,7 +158,8 @@ class GridSearch(GridSearchCV):
 
         n_fits = len(candidates) * len(splits)
         n_jobs = self.n_jobs or _automatic_jobs(len(splits[0][0]), n_fits)
-        parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator")
+        return_as = "generator" if get_active_backend(prefer="threads")[0].supports_return_generator else "list"
+        parallel = Parallel(n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as=return_as)
         outcomes: list[list[Outcome]] = [[] for _ in candidates]
         progress = tqdm(total=n_fits, desc="GridSearch", unit=" fits", disable=not self.verbose)
         with own_threads, progress as bar:  # threadpoolctl may not let a worker thread limit BLAS
