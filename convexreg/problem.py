@@ -174,7 +174,8 @@ class Problem:
         least = (
             self.least_y_scale if self.is_constraint[0] else max(self.least_y_scale, WIDE_TUBE * float(self.epsilon[0]))
         )
-        return max(scale(of_data, self.target_offset, tube) or tube or 1.0, least)
+        of_constant = min(abs(self.target_offset), 1.0) or 1.0
+        return max(scale(of_data, self.target_offset, tube) or tube or of_constant, least)
 
     @cached_property
     def column_size(self) -> Array:

@@ -158,7 +158,7 @@ def test_one_row_is_refused():
 def test_a_ridge_with_an_intercept_on_its_kernel_matrix(monkeypatch):
     monkeypatch.setattr("convexreg.thresholds.MAX_WIDE_SPARSE", 0)
     monkeypatch.setattr("convexreg.thresholds.SMALL_SPARSE", 0)
-    (inputs, target), weight = sample(20, 60), np.linspace(0.5, 2, 20)
+    inputs, target, weight = np.random.default_rng(0).normal(size=(20, 60)), np.cos(range(20)), np.linspace(0.5, 2, 20)
     inputs = sparse.csr_array(inputs * (inputs > 1))
     ours, expected = (cr.Ridge().fit(rows, target, weight).leave_one_out() for rows in (inputs, inputs.toarray()))
     assert_allclose(ours, expected, atol=1e-9)

@@ -203,3 +203,15 @@ def test_poor_multipliers_beside_a_large_offset_make_no_objective_zero(number, a
     case = draw(number, 9)
     assert "y offset" in str(case)
     assert examine(case).verdict in allowed
+
+
+def test_levels_that_are_proved_in_extra_precision_do_not_cross():
+    case = draw(13929, 9)
+    assert "near-copies" in str(case)
+    assert examine(case).verdict in ("right", "refused")
+
+
+def test_a_constant_target_in_a_tiny_unit_sets_the_scale():
+    case = draw(2238, 5)
+    assert not np.ptp(case.y) and 0 < abs(case.y[0]) < 1e-9
+    assert examine(case).verdict == "right"

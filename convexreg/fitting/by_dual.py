@@ -9,9 +9,8 @@ from ..certificates.fenchel import Solution
 from ..design import KernelDesign
 from ..features import KernelFeatures
 from ..problem import Problem
-from ..solvers.driver import solve
 from ..solvers.feasibility import on_constraints
-from .cancelling import in_extra_precision
+from .cancelling import solve_resolving
 from .layout import Layout
 from .lowering import lower
 from .remainder import with_kernel_remainder
@@ -41,14 +40,10 @@ def fit_dual(task: Task) -> Fit:
     if constraints or layout.n_curves > 1 or not model.lowerable:
         outcome = solve_with_cuts(task, problem, layout, constraints)
     else:
-        solution = solve(problem, trace, task.osqp(layout) if task.by_osqp else None, task.warm)
+        solution = solve_resolving(problem, layout, trace, task.osqp(layout) if task.by_osqp else None, task.warm)
         if solution.certificate.ok and model.row_penalties:  # for the exact zeros
             solution = on_constraints(problem, solution, layout.n_loss_rows, np.zeros(0), trace.options.tol)
         outcome = Outcome(solution, problem, layout, solution.start)
-    if not outcome.solution.certificate.resolved and outcome.problem is not None and not constraints:
-        solution = outcome.solution
-        certificate = in_extra_precision(solution.certificate, outcome.layout, outcome.problem, solution.point)
-        outcome = outcome._replace(solution=replace(solution, certificate=certificate))
     return with_kernel_remainder(_read(task, outcome, problem), design)
 
 

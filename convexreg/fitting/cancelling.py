@@ -7,12 +7,27 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.certificate import Certificate
 from ..certificates.exact_residuals import certify_exactly
+from ..certificates.fenchel import Solution
 from ..design import FeatureDesign
 from ..problem import Point, Problem
 from ..solvers.conditioning import conditioned
+from ..solvers.driver import OsqpPoints, solve
+from ..solvers.trace import Trace
 from .layout import Layout
 
 MAX_PRODUCTS = 100_000_000  # rows × columns² that extra precision sums in a few seconds
+
+
+def solve_resolving(
+    problem: Problem, layout: Layout, trace: Trace, osqp: OsqpPoints | None, warm: Point | None
+) -> Solution:
+    """Solve a model's problem that has no constraints of the user's, with the second proof if it needs one."""
+    solution = solve(problem, trace, osqp, warm)
+    certificate = in_extra_precision(solution.certificate, layout, problem, solution.point)
+    if certificate is solution.certificate:
+        return solution
+    trace.record("form", "extra precision", certificate)
+    return replace(solution, certificate=certificate)
 
 
 def in_extra_precision(certificate: Certificate, layout: Layout, problem: Problem, point: Point) -> Certificate:

@@ -16,7 +16,7 @@ from ..errors import ConvergenceError
 from ..features import Function
 from ..model import Model
 from ..problem import Point, Problem
-from ..solvers.driver import solve
+from .cancelling import solve_resolving
 from .layout import Layout
 from .result import Price
 from .task import Task
@@ -65,7 +65,7 @@ def solve_with_cuts(task: Task, base: Problem, layout: Layout, constraints: "tup
         if constrained:
             solution, problem, prices = constrained.solve(apart, trace, osqp, warm)
         else:
-            solution, problem, prices = solve(apart, trace, osqp, warm), apart, ()
+            solution, problem, prices = solve_resolving(apart, layout, trace, osqp, warm), apart, ()
         start = start if solution.start == "warm" else solution.start
         outcome = Outcome(solution, problem, layout, start, constraints, prices)
         if not solution.certificate.ok:
