@@ -37,3 +37,8 @@ def test_a_case_passes_at_the_first_attempt(suite, case, monkeypatch):
     steps = case.contestants[OURS]().fit(X, y[:ROWS]).trace_.steps
     expected = next(route for words, route in ROUTES[suite].items() if words in case.label)
     assert [step.name for step in steps if step.kind != "reduction"] == expected
+
+
+def test_rows_that_come_back_after_shrinking_do_not_end_smo(data_folder):
+    case = next(case for case in SUITES["nu_svr"]() if case.label == "abalone C=10")
+    assert case.contestants[OURS]().fit(*case.data()).trace_.names == SMO

@@ -26,6 +26,7 @@ EARLY, USUAL = 3e-2, 2e-3  # violations, of the targets' scale, from which the p
 FOR_COMPILED = 5e-2  # the same for the compiled polish, whose rounds cost little
 SINGLE_DIGITS = 1e-5  # the gain after which residuals updated in float32 are computed again
 MAX_FREE = 9000  # free rows beyond which the polish's factor would take too much memory
+MAX_SETBACKS = 5  # times that the violation on all rows may fail to halve
 STALLED_NS = 2e10  # work without a further digit, beyond twenty times all the work before
 ROUND_NS, STEP_NS, STEP_ROW_NS, ACTIVE_ROW_NS = 40e3, 40, 0.2, 8
 
@@ -247,7 +248,7 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
     state, y_scale = _Blocks(work, beta), problem.y_scale
     final = 0.95 * PRECISION * y_scale
     target = (FOR_COMPILED if work.stored else EARLY if len(beta) > 1000 else USUAL) * y_scale
-    exact_at, last_digit = state.violation, 0.0
+    exact_at, last_digit, setbacks = state.violation, 0.0, 0
     while True:
         began_at, began = max(state.violation, target), state.spent
         while state.violation > target:
@@ -274,7 +275,9 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
         if state.violation <= floor or not next_target and state.violation <= 3 * target:
             return state.point(), True
         if state.violation > 0.5 * exact_at and state.spent > began and state.rounds > 50:
-            return state.point(), state.violation <= USUAL * y_scale  # float32 resolves no more
+            # Near the optimum, float32 resolves no more. Further off, rows that were set aside have come back.
+            if state.violation <= USUAL * y_scale or (setbacks := setbacks + 1) > MAX_SETBACKS:
+                return state.point(), state.violation <= EARLY * y_scale
         exact_at = state.violation
         target = max(min(next_target, state.violation / 10) if next_target else target, floor)
 
