@@ -63,17 +63,17 @@ def typical(values: Array) -> Array:
 
 def largest(values: Array) -> float:
     """The largest size of an entry, or zero if there is none."""
-    return float(np.abs(values).max(initial=0.0))
+    return np.abs(values).max(initial=0.0)
 
 
 def total_size(values: Array) -> float:
     """‖values‖₁."""
-    return float(np.abs(values).sum())
+    return np.abs(values).sum()
 
 
 def inner_product(a: Array, b: Array) -> float:
     """a·b."""
-    return float(a.dot(b))
+    return a.dot(b)
 
 
 def places(mask: Array) -> Array:

@@ -215,3 +215,13 @@ def test_a_constant_target_in_a_tiny_unit_sets_the_scale():
     case = draw(2238, 5)
     assert not np.ptp(case.y) and 0 < abs(case.y[0]) < 1e-9
     assert examine(case).verdict == "right"
+
+
+@pytest.mark.parametrize(
+    "number, words", [(241, "unbounded, QP"), (7617, "Huber"), (17382, "LeastSquares"), (15550, "NuSVR")]
+)
+def test_answers_at_the_edge_of_rounding(number, words, data_folder):
+    """A huge dual point that cancels, exact fits inside a ball, and a round of the polish that overflows."""
+    case = draw(number, 10)
+    assert words in str(case)
+    assert examine(case).verdict == "right"

@@ -164,6 +164,10 @@ class Task:
                 allowed = tol * self.spread + error[rule.rows]
             else:  # a bound of zero has no terms, so the coefficient's unit stands in
                 allowed = tol * np.abs(rule.matrix) @ (np.abs(w) + 1e-2 * self.units[:, None])
+                if tol < RELATIVE:  # the oracle's own point may not hide a breach behind huge terms that cancel
+                    allowed = np.minimum(
+                        allowed, np.abs(rule.matrix) @ (1e-14 * np.abs(w) + RELATIVE * self.units[:, None])
+                    )
             if not (violation <= allowed).all():
                 return f"'{rule.name}' is broken by {violation.max():.3g}"
         if not (self.crossing(fitted) <= tol * self.spread + error[:, 1:] + error[:, :-1]).all():

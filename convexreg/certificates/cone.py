@@ -66,10 +66,11 @@ def bound(program: ConeProgram, point: ConePoint) -> Bound:
     complementarity, distance = float(np.abs(products).sum()), abs(float(apart @ (program.P @ apart))) / 2
     excess = np.maximum(np.abs(products) - ROUNDING * sizes, 0.0).sum() + distance
     ordinary = np.minimum(row_terms, OUTLYING * _ordinary_constant(program, row_terms))
+    reach = np.maximum(np.abs(x), np.abs(point.shadow))  # a huge shadow can round a whole cost away
     return Bound(
         value=program.objective(x),
         gap=complementarity + distance + float(np.abs(imbalance) @ np.abs(x)),
-        floor=2 * EPS * float(sizes.sum() + np.abs(x) @ column_terms + abs(program.constant)),
+        floor=2 * EPS * float(sizes.sum() + reach @ column_terms + abs(program.constant)),
         complementarity=complementarity,
         primal_residual=_worst(violations(program, slack, row_terms)),
         dual_residual=_dual_residual(program, z, imbalance, column_terms),

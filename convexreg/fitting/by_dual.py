@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
+from ..certificates.certificate import ZERO
 from ..certificates.fenchel import Solution
 from ..design import KernelDesign
 from ..features import KernelFeatures
@@ -54,7 +55,9 @@ def _read(task: Task, outcome: Outcome, lowered: Problem) -> Fit:
     function, w, coef, intercept = layout.function(point)
     residual, certificate = layout.by_curve(solution.residual), solution.certificate.rescaled(model.unit)
     if model.lowerable:  # or else through_cvxpy has checked each part
-        require_objective(_objective(layout, solution, residual, w, epsilon), certificate)
+        # CVXPY's residuals are variables. For an exact fit they are zero, where the true ones are rounding.
+        negligible = ZERO * model.unit * lowered.box_scale * lowered.y_scale if problem is None else 0.0
+        require_objective(_objective(layout, solution, residual, w, epsilon), certificate, negligible)
 
     features = design.kernel if isinstance(design, KernelDesign) else design.explicit().features
     as_written = problem is None

@@ -47,10 +47,10 @@ class Task:
         return OsqpStart(self.formulation, layout)
 
 
-def require_objective(value: float, certificate: Certificate) -> None:
+def require_objective(value: float, certificate: Certificate, negligible: float = 0.0) -> None:
     """Refuse a proof of another objective than the model's own, whose ``value`` comes from its textbook formulas."""
     size = max(certificate.scale, abs(certificate.primal_objective))
-    allowed = (COARSEST_FLOOR + certificate.gap + SAFETY * certificate.floor**0.5) * size
+    allowed = (COARSEST_FLOOR + certificate.gap + SAFETY * certificate.floor**0.5) * size + negligible
     if certificate.ok and not abs(value - certificate.primal_objective) <= allowed:
         raise mismatch(value, certificate.primal_objective)
 
