@@ -58,10 +58,9 @@ def scale(deviations: Array, offset: float, tube: float = 0.0) -> float:
         varied = np.sort(np.abs(deviations[deviations != 0]))
     if not len(varied):
         return 0.0
-    size = float(varied[_cluster_end(varied) // 2])
-    if tied and varied[0] > (FAR_TARGET * abs(offset) if offset else FAR_FROM_UNIT * (tube or 1.0)):
-        return abs(offset) or tube or 1.0  # the rest are all equal, and these are fill values
-    return size
+    if tied:  # the rest are mostly equal, and these may be fill values
+        varied = varied[varied <= (FAR_TARGET * abs(offset) if offset else FAR_FROM_UNIT * (tube or 1.0))]
+    return float(varied[_cluster_end(varied) // 2]) if len(varied) else abs(offset) or tube or 1.0
 
 
 def scale_beyond_ties(deviations: Array, offset: float) -> float:

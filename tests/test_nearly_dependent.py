@@ -162,3 +162,11 @@ def test_predictions_stay_inside_a_tube_that_holds_every_row(seed, offset, unit,
         cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [cp.abs(y - offset - U @ w - cp.Variable()) <= 0.1])
     )
     assert oracles.objective(model, U * unit, y) == pytest.approx(least / unit**2, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("n_far", [1, 3])
+def test_fill_values_beside_ties_and_one_other_target_set_no_scale(n_far):
+    X, y = np.random.default_rng(0).lognormal(size=(40, 1)), np.r_[np.full(39, 0.5), 3.5]
+    far, near = (np.r_[np.full(n_far, value), y[n_far:]] for value in (4.5e28, 100.0))
+    model = cr.Quantile(0.76, alpha=1, solver="osqp").fit(X, far)
+    assert oracles.objective(model, X, near) == pytest.approx(oracles.by_hand(model, X, near), rel=1e-7)

@@ -275,8 +275,8 @@ def working_set(work: Workspace, give_up: Callable[[float], bool]) -> tuple[Poin
         if state.violation <= floor or not next_target and state.violation <= 3 * target:
             return state.point(), True
         if state.violation > 0.5 * exact_at and state.spent > began and state.rounds > 50:
-            # Near the optimum, float32 resolves no more. Further off, rows that were set aside have come back.
-            if state.violation <= USUAL * y_scale or (setbacks := setbacks + 1) > MAX_SETBACKS:
+            setbacks += 1  # far from the optimum, rows that were set aside have come back
+            if state.violation <= USUAL * y_scale or setbacks > MAX_SETBACKS:  # near it, float32 resolves no more
                 return state.point(), state.violation <= EARLY * y_scale
         exact_at = state.violation
         target = max(min(next_target, state.violation / 10) if next_target else target, floor)
