@@ -25,6 +25,7 @@ from .tuning.search import GridSearch
 if TYPE_CHECKING:
     from . import constraints, formulations, plot
     from .fitting.answer import solve
+    from .formulations.formulation import Formulation
 
 __version__ = "0.2.0"
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "ConvergenceWarning",
     "ConvexRegressor",
     "ElasticNet",
+    "Formulation",
     "GridSearch",
     "Huber",
     "IndefiniteKernelWarning",
@@ -57,12 +59,13 @@ __all__ = [
     "plot",
     "solve",
 ]
+_LATE = {"solve": ".fitting.answer", "Formulation": ".formulations.formulation"}
 
 
 def __getattr__(name: str) -> Any:
     """CVXPY and matplotlib are slow to import, so what needs them loads on first use."""
-    if name == "solve":
-        return import_module(".fitting.answer", __name__).solve
+    if name in _LATE:
+        return getattr(import_module(_LATE[name], __name__), name)
     if name in ("constraints", "formulations", "plot"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from ..arrays import Array, Matrix, stack_rows
+from ..convexity import require_convex
 from ..domain import Domain
 from ..features import Derivative
-from ..formulations.convexity import require_convex
 from .cuts import CutGenerator, Predict
 from .shapes import Shape
 from .variables import Constraint, Variables

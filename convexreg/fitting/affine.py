@@ -5,7 +5,7 @@ import numpy as np
 
 from ..arrays import Array, dense
 from ..constraints.constraint_set import Named
-from ..formulations.formulation import CVXPY_LOCK
+from ..solvers.backends import CVXPY_LOCK
 
 STEP = 2.0**400  # so large that no constant shows beside it, and a power of two, so that dividing by it is exact
 

@@ -35,7 +35,7 @@ class OsqpStart:
     def __call__(self, problem: Problem, trace: Trace) -> Iterator[Point]:
         limits = problem.is_constraint.nonzero()[0][self._n_crossings :]
         for stated, units, origins, turn in self._statements(problem, limits, trace):
-            for values, multipliers in osqp_answers(stated, units, origins, trace):
+            for values, multipliers in osqp_answers(stated.problem, stated.constraints, units, origins, trace):
                 if turn is not None:
                     values["w"] = turn @ values["w"]
                 point = self._point(problem, stated, values, multipliers, limits)

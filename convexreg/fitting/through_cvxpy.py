@@ -10,8 +10,8 @@ from ..certificates.certificate import COARSEST_FLOOR, SAFETY, ZERO, Certificate
 from ..certificates.fenchel import Solution
 from ..constraints.constraint_set import Named
 from ..constraints.variables import Variables
+from ..convexity import require_convex_objective
 from ..errors import ConvergenceError
-from ..formulations.convexity import require_convex_objective
 from ..formulations.general import box_primal, model_expression
 from ..limits import require_explicit
 from ..losses import CvxpyLoss

@@ -1,6 +1,5 @@
 """A CVXPY problem with names."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -10,14 +9,11 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
+from ..convexity import require_convex
 from ..data import shortlist
 from ..design import Design
 from ..model import Model
-from ..threads import held_at_fork
-from .convexity import require_convex
 from .latex import problem_latex
-
-CVXPY_LOCK = held_at_fork(threading.RLock())  # CVXPY keeps global state while it compiles
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from ..certificates.cone import (
     underflows,
 )
 from ..cones import ConeProgram
+from ..convexity import require_convex, require_convex_objective
 from ..errors import ConvergenceError, UnboundedError
-from ..formulations.convexity import require_convex, require_convex_objective
 from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict

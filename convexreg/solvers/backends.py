@@ -17,9 +17,10 @@ from scipy import sparse
 
 from ..arrays import EPS, Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
-from ..formulations import formulation
+from ..threads import held_at_fork
 from .conic.restating import restated
 
+CVXPY_LOCK = held_at_fork(threading.RLock())  # CVXPY keeps global state while it compiles
 NEARLY_FARKAS = 1e-8  # of −bᵀz: with Aᵀz below this, z is worth checking as the proof of a conflict
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
@@ -70,7 +71,7 @@ class Compiled:
     def __init__(self, problem: cp.Problem, quadratic: bool) -> None:
         solver = "OSQP" if quadratic else "CLARABEL"
         try:
-            with formulation.CVXPY_LOCK:
+            with CVXPY_LOCK:
                 stated = problem if quadratic else restated(problem)
                 data, self.chain, self.inverse = stated.get_problem_data(solver, ignore_dpp=True, solver_opts={})
         except cp.SolverError as error:

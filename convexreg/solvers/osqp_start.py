@@ -7,7 +7,6 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..formulations.formulation import Formulation
 from .backends import Compiled, call_osqp
 from .trace import Trace
 
@@ -20,18 +19,22 @@ Units = dict[str, Array | float]
 
 
 def osqp_answers(
-    formulation: Formulation, units: Units, origins: Mapping[str, float], trace: Trace
+    problem: cp.Problem,
+    constraints: Mapping[str, cp.Constraint],
+    units: Units,
+    origins: Mapping[str, float],
+    trace: Trace,
 ) -> Iterator[tuple[ByName, ByName]]:
     """The variables and the multipliers of OSQP's unchecked answer, and then of a more accurate one.
 
     OSQP sees each named variable less its origin, over its unit. ``origins["balance"]`` is that of the multiplier
     of the constraint of that name, and ``units["objective"]`` the size of one row's part of the objective.
     """
-    compiled = Compiled(formulation.problem, quadratic=True)
+    compiled = Compiled(problem, quadratic=True)
     program = compiled.program
     A, P, q, b = program.A.tocsc(copy=True), program.P.tocsc(copy=True), program.q, program.b
     first = next(step.var_offsets for step in reversed(compiled.inverse) if hasattr(step, "var_offsets"))
-    variables, constraints = formulation.variables, formulation.constraints
+    variables = {variable.name(): variable for variable in problem.variables()}
     of_variable = {name: slice(first[v.id], first[v.id] + v.size) for name, v in variables.items()}
     of_constraint = _rows_of(constraints, program.n_equal, len(b))
     columns, x_origin, z_origin = np.zeros(len(q)), np.zeros(len(q)), np.zeros(len(b))

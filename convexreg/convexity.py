@@ -8,7 +8,7 @@ import numpy as np
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
-from ..arrays import Array
+from .arrays import Array
 
 
 def require_convex(name: str, constraint: Any) -> None:
