@@ -81,6 +81,7 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: s
     else:
         certificate, solver = solve_as_written(problem, constraints, trace)
     values = {name: variable.value for name, variable in variables.items()}
+    values |= formulation.primal_values() if isinstance(formulation, Formulation) else {}
     return Answer(float(problem.value), solver, certificate, values, {n: c.dual_value for n, c in constraints.items()})
 
 

@@ -85,6 +85,34 @@ class Formulation:
             require_convex(name, constraint)
         return Formulation(self.problem.objective, self._constraints | constraints)
 
+    def with_objective(self, objective: Any) -> "Formulation":
+        """A new formulation with this ``cvxpy.Minimize`` or ``cvxpy.Maximize``, under the same constraints."""
+        return Formulation(objective, self._constraints)
+
+    def without(self, *names: str) -> "Formulation":
+        """A new formulation without the constraints of these names."""
+        if unknown := [name for name in names if name not in self._constraints]:
+            raise ValueError(
+                f"There is no constraint {shortlist(unknown)}. They are {shortlist([*self._constraints])}."
+            )
+        return Formulation(self.problem.objective, {n: c for n, c in self._constraints.items() if n not in names})
+
+    def qp(self) -> Any:
+        """The matrices P, q, A, l and u that OSQP gets, labelled by variable and by constraint."""
+        from ..solvers.qp import labelled_qp
+
+        return labelled_qp(self.problem, self._constraints)
+
+    def sweep(self, parameter: Any, values: Any, tol: float = 1e-9) -> Any:
+        """A table of certified answers along a ``cvxpy.Parameter``, each solve starting from the last."""
+        from ..solvers.parametric import sweep
+
+        return sweep(self.problem, self._constraints, parameter, values, tol)
+
+    def primal_values(self) -> dict[str, Any]:
+        """For a solved dual, the variables of the problem that it was derived from."""
+        return {}
+
     def load(self, values: Mapping[str, Any], multipliers: Mapping[str, Any] | None = None) -> "Formulation":
         """Put in a point that was found elsewhere, by the names of the variables and constraints.
 
