@@ -8,9 +8,15 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-from .symbols import Symbols, is_number, number, text
+from .symbols import Symbols, number, text
+from .trees import core, difference, kind, number_in, summands
 
 MOST_LISTED = 4  # positions in a subscript; more get a symbol for their set
+NORMS: dict[str, Callable[[Any], str]] = {
+    "norm1": lambda _: "1",
+    "norm_inf": lambda _: r"\infty",
+    "pnorm": lambda norm: number(norm.p),
+}
 RENAMED = {"maximum": "max", "minimum": "min"}
 
 
@@ -41,43 +47,33 @@ def _fenced(left: str, latex: str, right: str) -> str:
     return f"{left} {latex} {right}"
 
 
-def _kind(expression: Any) -> str:
-    """The atom's name, which CVXPY's versions spell with different capitals and endings."""
-    return type(expression).__name__.lower().removesuffix("approx").removesuffix("atom")
-
-
-def _core(expression: Any) -> Any:
-    """The expression without the wrappers that mathematics does not write."""
-    while _is_wrapper(expression):
-        expression = expression.args[0]
-    return expression
-
-
-def _is_wrapper(expression: Any) -> bool:
-    kind = _kind(expression)
-    if kind == "reshape":
-        return [n for n in expression.shape if n > 1] == [n for n in expression.args[0].shape if n > 1]
-    if kind == "sum":
-        return expression.args[0].size == 1
-    return kind in ("promote", "broadcast_to", "psd_wrap")
-
-
-def _value(expression: Any) -> float | None:
-    """The value of a plain number, or None."""
-    expression = _core(expression)
-    return float(expression.value.sum()) if is_number(expression) else None
-
-
 def _signed_terms(expression: Any, sign: int = 1) -> list[tuple[int, Any]]:
-    expression = _core(expression)
-    if _kind(expression) == "addexpression":
-        return [term for argument in expression.args for term in _signed_terms(argument, sign)]
-    if _kind(expression) == "negexpression":
+    expression = core(expression)
+    if expression.args and expression.label is not None:
+        return [(sign, expression)]
+    if kind(expression) == "addexpression" and not difference(expression):
+        return [term for argument in summands(expression) for term in _signed_terms(argument, sign)]
+    if kind(expression) == "negexpression":
         return _signed_terms(expression.args[0], -sign)
-    value = _value(expression)
+    value = number_in(expression)
     if value is not None and value <= 0:
         return [(-sign, cp.Constant(-value))] if value else []
     return [(sign, expression)]
+
+
+def _unwrapped(expression: Any) -> Any:
+    """A scalar that CVXPY has spread over an array, as that scalar."""
+    return core(expression) if core(expression).size == 1 else expression
+
+
+def _on_own_axes(index: str, expression: Any) -> str:
+    """The part of an index that applies to an array which was broadcast, or has axes of length one."""
+    if expression.size == 1 or not index:
+        return ""
+    places = index.split(",")
+    if len(places) < 2:
+        return index
+    return ",".join(place for place, n in zip(places[-expression.ndim :], expression.shape, strict=False) if n > 1)
 
 
 def _product(left: Formula, right: Formula) -> Formula:
@@ -105,34 +101,57 @@ class Printer:
             "power": self._power,
             "abs": self._abs,
             "huber": self._huber,
+            "rel_entr": self._relative_entropy,
+            "logistic": lambda e, index: self._log(rf"1 + \exp{_fenced('(', self(e.args[0], index).latex, ')')}"),
         }
         self._whole: dict[str, Callable[[Any], Formula]] = {
             "mulexpression": self._matrix_product,
-            "transpose": lambda e: _raised(self(e.args[0]), r"\top"),
+            "transpose": lambda e: self._transposed(e.args[0]),
             "index": self._index,
             "special_index": self._index,
             "sum": self._total,
             "quad_over_lin": self._quad_over_lin,
             "quadform": self._quad_form,
-            "norm1": lambda e: self._norm(e.args[0], "1"),
-            "norm_inf": lambda e: self._norm(e.args[0], r"\infty"),
-            "pnorm": lambda e: self._norm(e.args[0], number(e.p)),
+            **dict.fromkeys(NORMS, lambda e: self._norm(e.args[0], NORMS[kind(e)](e))),
         }
 
     def __call__(self, expression: Any, index: str = "") -> Formula:
-        expression = _core(expression)
-        index = index if expression.size > 1 else ""
-        kind = _kind(expression)
-        if not expression.args:
+        index = _on_own_axes(index, expression)
+        if not expression.args or expression.label is not None:
             return self._leaf(expression, index)
-        if kind in self._by_entry:
-            return self._by_entry[kind](expression, index)
-        if isinstance(expression, Elementwise):
+        if core(expression) is not expression:
+            return self(expression.args[0], index)
+        name, along_one_axis = kind(expression), getattr(expression, "axis", None) is not None
+        if found := difference(expression):
+            axis = [f"{text('axis')} = {found.axis}"] * (expression.ndim > 1)
+            operator = r"\operatorname{diff}" + f"^{{{found.order}}}" * (found.order > 1)
+            formula = Formula(operator + _fenced("(", ", ".join([self(found.of).latex, *axis]), ")"), Binding.POWER)
+        elif name in self._by_entry:
+            return self._by_entry[name](expression, index)
+        elif isinstance(expression, Elementwise):
             return self.call(expression, index)
-        along_one_axis = getattr(expression, "axis", None) is not None
-        write = self.call if along_one_axis else self._whole.get(kind, self.call)
-        formula = write(expression)
-        return Formula(f"{_fenced('(', formula.latex, ')')}_{{{index}}}") if index else formula
+        elif along_one_axis and name in (*NORMS, "quad_over_lin") and expression.args[0].ndim == 2:
+            formula = self._along_axis(expression, index or "ji"[expression.axis])
+            return formula if index else self._entry(formula, "ji"[expression.axis])
+        else:
+            formula = (self.call if along_one_axis else self._whole.get(name, self.call))(expression)
+        return self._entry(formula, index) if index else formula
+
+    def relation(self, left: Any, sign: str, right: Any) -> str:
+        """Two expressions with a sign between them."""
+        return f"{self(left).latex} {sign} {self(right).latex}"
+
+    def _entry(self, formula: Formula, index: str) -> Formula:
+        return Formula(f"{_fenced('(', formula.latex, ')')}_{{{index}}}")
+
+    def _along_axis(self, atom: Any, index: str) -> Formula:
+        """The norm, or the sum of squares, of one row or column."""
+        array, place = core(atom.args[0]), f"{index},:" if atom.axis % 2 else f":,{index}"
+        part = self._entry(self(array), place) if array.args else self(array, place)
+        norm = _fenced(r"\lVert", part.latex, r"\rVert")
+        if kind(atom) in NORMS:
+            return Formula(f"{norm}_{{{NORMS[kind(atom)](atom)}}}")
+        return self._over(_raised(Formula(norm + "_{2}"), "2"), atom.args[1])
 
     def call(self, atom: Any, index: str = "") -> Formula:
         """Any atom or cone, as its name and its arguments."""
@@ -140,18 +159,27 @@ class Printer:
         for setting in ("k", "axis"):
             if (value := getattr(atom, setting, None)) is not None:
                 arguments.append(f"{text(setting)} = {text(str(value))}")
-        name = text(RENAMED.get(_kind(atom), _kind(atom)))
-        if _kind(atom) == "reshape" and atom.ndim == 1:
+        name = text(RENAMED.get(kind(atom), kind(atom)))
+        if kind(atom) == "reshape" and atom.ndim == 1:
             name = text("vec")
         return Formula(name + _fenced("(", ", ".join(arguments), ")"), Binding.POWER)
 
     def _leaf(self, leaf: Any, index: str) -> Formula:
-        value = _value(leaf)
-        if value is not None:
+        """A variable, a constant, or an expression that was given a label."""
+        if hasattr(leaf, "shown_as"):
+            return self(leaf.shown_as, index)
+        if leaf.label is None and (value := number_in(leaf)) is not None:
             latex = number(value)
             binding = Binding.PRODUCT if "^" in latex else Binding.ATOM
             return Formula(latex, Binding.SUM if value < 0 else binding)
         symbol = self.symbols.of(leaf)
+        if leaf.args and symbol.latex() not in self.definitions:
+            self.definitions[symbol.latex()] = ""  # it may come again inside its own definition
+            self.definitions[symbol.latex()] = f"{symbol.latex()} = {self(leaf.copy().set_label(None)).latex}"
+        elif hasattr(leaf, "defined_by"):
+            _, argument, image = leaf.defined_by
+            aside = Printer(Symbols([]))  # the argument stands for any array, and is no variable of the problem
+            self.definitions[symbol.latex()] = f"{symbol.latex()} \\, {aside.relation(argument, '=', image)}"
         return Formula(symbol.latex(index), Binding.POWER if symbol.above else Binding.ATOM)
 
     def _sum_of_terms(self, expression: Any, index: str) -> Formula:
@@ -168,9 +196,9 @@ class Printer:
         return Formula(" ".join(pieces).removeprefix("+ "), Binding.SUM)
 
     def _multiply(self, expression: Any, index: str) -> Formula:
-        factors = sorted(map(_core, expression.args), key=lambda e: (not is_number(e), e.size > 1))
+        factors = sorted(map(_unwrapped, expression.args), key=lambda e: (number_in(e) is None, e.size > 1))
         left, right = (self(factor, index) for factor in factors)
-        if _value(factors[0]) == 1:
+        if number_in(factors[0]) == 1:
             return right
         if factors[0].size > 1 and not index:
             latex = rf"{left.at_least(Binding.POWER)} \odot {right.at_least(Binding.POWER)}"
@@ -179,7 +207,7 @@ class Printer:
 
     def _divide(self, expression: Any, index: str) -> Formula:
         top, bottom = (self(argument, index) for argument in expression.args)
-        if _core(expression.args[1]).size > 1 or _value(expression.args[0]) is not None:
+        if core(expression.args[1]).size > 1 or number_in(expression.args[0]) is not None:
             return Formula(rf"\frac{{{top.latex}}}{{{bottom.latex}}}", Binding.PRODUCT)
         return _product(Formula(rf"\frac{{1}}{{{bottom.latex}}}", Binding.PRODUCT), top)
 
@@ -197,15 +225,28 @@ class Printer:
         argument = _fenced("(", self(expression.args[0], index).latex, ")")
         return Formula(f"{name}_{{{self(expression.M).latex}}}{argument}", Binding.POWER)
 
+    def _log(self, argument: str) -> Formula:
+        return Formula(r"\log" + _fenced("(", argument, ")"), Binding.POWER)
+
+    def _relative_entropy(self, expression: Any, index: str) -> Formula:
+        x, y = (self(argument, index) for argument in expression.args)
+        return _product(x, self._log(x.latex if y.latex == "1" else rf"\frac{{{x.latex}}}{{{y.latex}}}"))
+
+    def _transposed(self, matrix: Any) -> Formula:
+        twice = kind(matrix) == "transpose" and matrix.ndim == 2 and matrix.label is None
+        return self(matrix.args[0]) if twice else _raised(self(matrix), r"\top")
+
     def _matrix_product(self, expression: Any) -> Formula:
         left, right = expression.args
+        if right.ndim == 2 and right.shape[0] == 1 < right.size and core(right).ndim == 1:  # an outer product
+            return _product(self(left), self._transposed(right))
         if left.ndim == 1 and right.ndim == 2:  # every vector is a column
-            return _product(_raised(self(right), r"\top"), self(left))
+            return _product(self._transposed(right), self(left))
         return _product(_raised(self(left), r"\top") if left.ndim == 1 else self(left), self(right))
 
     def _index(self, expression: Any) -> Formula:
         key = expression.get_data()[-1]  # as the user wrote it
-        array = _core(expression.args[0])
+        array = core(expression.args[0])
         keys = key if isinstance(key, tuple) else (key,)
         if any(part is None or part is Ellipsis for part in keys):
             return self.call(expression)
@@ -238,12 +279,16 @@ class Printer:
         return Formula(rf"\sum_{{{index}}} {self(array, index).at_least(Binding.OPEN)}", Binding.OPEN)
 
     def _norm(self, array: Any, order: str) -> Formula:
+        if order == "2" and kind(array) == "reshape" and core(array).args and array.args[0].ndim == 2:
+            array, order = array.args[0], "F"
         return Formula(_fenced(r"\lVert", self(array).latex, r"\rVert") + f"_{{{order}}}")
 
     def _quad_over_lin(self, expression: Any) -> Formula:
         array, divisor = expression.args
-        squares = _raised(self._norm(array, "2" if array.ndim < 2 else "F"), "2")
-        if _value(divisor) == 1:
+        return self._over(_raised(self._norm(array, "2" if array.ndim < 2 else "F"), "2"), divisor)
+
+    def _over(self, squares: Formula, divisor: Any) -> Formula:
+        if number_in(divisor) == 1:
             return squares
         return Formula(rf"\frac{{{squares.latex}}}{{{self(divisor).latex}}}", Binding.PRODUCT)
 

@@ -1,6 +1,6 @@
 """A CVXPY problem with names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -9,11 +9,18 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
+from ..arrays import Array
 from ..convexity import require_convex
 from ..data import shortlist
 from ..design import Design
 from ..model import Model
-from .latex import problem_latex
+from .duality.conditions import Conditions, Lagrangian, conditions, lagrangian
+from .duality.conjugates import value_of
+from .duality.derivation import Derivation, derive
+from .duality.dual import Dual
+from .duality.point import load_known
+from .latex import leaves_of, printer_like, problem_latex
+from .unicode import problem_text
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,24 @@ def variables_by_name(problem: cp.Problem) -> dict[str, Any]:
     return named
 
 
+def _by_name(constraints: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(constraints, Mapping | None) or not all(isinstance(name, str) for name in constraints or ()):
+        raise TypeError('The constraints must be a dict with a name for each, such as {"budget": cp.sum(w) <= 1}.')
+    for name, constraint in (constraints or {}).items():
+        if not isinstance(constraint, cp.Constraint):
+            require_convex(name, constraint)
+    return dict(constraints or {})
+
+
 class Formulation:
-    """An explicit optimization problem. It cannot be edited: ``subject_to`` makes a new one.
+    """An explicit optimization problem. It cannot be edited: each change makes a new one, on the same variables.
+
+    Parameters
+    ----------
+    objective : cvxpy.Minimize or cvxpy.Maximize
+    constraints : dict of str to cvxpy.Constraint, optional
+    symbols : dict of str to str, optional
+        The symbols of multipliers, as ``with_symbols`` takes them.
 
     Attributes
     ----------
@@ -53,9 +76,21 @@ class Formulation:
     """
 
     def __init__(
-        self, objective: Any, constraints: Mapping[str, Any] | None = None, source: Source | None = None
+        self,
+        objective: Any,
+        constraints: Mapping[str, Any] | None = None,
+        source: Source | None = None,
+        *,
+        symbols: Mapping[str, str] | None = None,
     ) -> None:
-        self._constraints = dict(constraints or {})
+        self._constraints, self._symbols = _by_name(constraints), dict(symbols or {})
+        if not isinstance(objective, cp.Minimize | cp.Maximize):
+            raise TypeError(
+                f"The objective must be cvxpy.Minimize(...) or cvxpy.Maximize(...); got {type(objective).__name__}."
+            )
+        self._require_constraints(self._symbols)
+        if not all(isinstance(symbol, str) and symbol for symbol in self._symbols.values()):
+            raise TypeError(f"Each symbol must be a name, such as 'mu' or 'alpha_star'; got {self._symbols}.")
         self._problem = cp.Problem(objective, list(self._constraints.values()))
         self._variables = variables_by_name(self._problem)
         self._source = source
@@ -83,19 +118,73 @@ class Formulation:
             if name in self.constraints:
                 raise ValueError(f"There already is a constraint named {name!r}. Choose another name.")
             require_convex(name, constraint)
-        return Formulation(self.problem.objective, self._constraints | constraints)
+        return Formulation(self.problem.objective, self._constraints | constraints, symbols=self._symbols)
 
     def with_objective(self, objective: Any) -> "Formulation":
         """A new formulation with this ``cvxpy.Minimize`` or ``cvxpy.Maximize``, under the same constraints."""
-        return Formulation(objective, self._constraints)
+        return Formulation(objective, self._constraints, symbols=self._symbols)
 
     def without(self, *names: str) -> "Formulation":
         """A new formulation without the constraints of these names."""
+        self._require_constraints(names)
+        constraints = {name: each for name, each in self._constraints.items() if name not in names}
+        symbols = {name: symbol for name, symbol in self._symbols.items() if name not in names}
+        return Formulation(self.problem.objective, constraints, symbols=symbols)
+
+    def with_symbols(self, /, **symbols: str) -> "Formulation":
+        """The same problem, in which the multipliers of these constraints print as these symbols.
+
+        A symbol is spelled as a variable's name is: ``"mu"`` or ``"μ"``, ``"alpha_star"``, ``"lambda2"``.
+        """
+        return Formulation(self.problem.objective, self._constraints, self._source, symbols=self._symbols | symbols)
+
+    def _require_constraints(self, names: Iterable[str]) -> None:
         if unknown := [name for name in names if name not in self._constraints]:
-            raise ValueError(
-                f"There is no constraint {shortlist(unknown)}. They are {shortlist([*self._constraints])}."
-            )
-        return Formulation(self.problem.objective, {n: c for n, c in self._constraints.items() if n not in names})
+            known = shortlist(list(self._constraints)) or "none"
+            raise ValueError(f"There is no constraint named {shortlist(unknown)}. The constraints are {known}.")
+
+    def _derivation(self) -> Derivation:
+        return derive(self.problem, self._constraints, self._symbols)
+
+    def lagrangian(self) -> Lagrangian:
+        """The objective plus each constraint times its multiplier, in the formulation's own symbols.
+
+        Examples
+        --------
+        >>> x = cp.Variable(name="x")
+        >>> Formulation(cp.Minimize(cp.square(x)), {"floor": x >= 1}).lagrangian()
+        L(x; λ) =
+          x²
+          + λ (1 − x)  floor
+        with λ ≥ 0
+        """
+        return lagrangian(self.problem, self._constraints, self._derivation())
+
+    def kkt(self) -> Conditions:
+        """The KKT conditions. Once the formulation is solved, each has its residual, which ``table`` lists.
+
+        Examples
+        --------
+        >>> x = cp.Variable(name="x")
+        >>> Formulation(cp.Minimize(cp.square(x)), {"floor": x >= 1}).kkt().table["condition"].tolist()
+        ['2 x = λ', 'x ≥ 1', 'λ ≥ 0', 'λ (1 − x) = 0']
+        """
+        return conditions(self.problem, self._constraints, self._derivation())
+
+    def dual(self) -> "DerivedDual":
+        """The Lagrange dual, as a minimisation over variables that are named after the constraints.
+
+        Its optimal value is minus that of a minimisation, and equal to that of a maximisation. ``cr.solve`` of it also
+        gives this formulation's variables, by name.
+
+        Examples
+        --------
+        >>> import convexreg as cr
+        >>> dual = cr.formulations.svr_primal([0, 1, 2], [0, 1, 2], C=10, epsilon=0.1).dual()
+        >>> list(dual.variables), cr.solve(dual).variables["w"].round(9)
+        (['upper_tube', 'lower_tube'], array([0.9]))
+        """
+        return DerivedDual(self, Dual(self._derivation(), self.problem.variables()))
 
     def qp(self) -> Any:
         """The matrices P, q, A, l and u that OSQP gets, labelled by variable and by constraint."""
@@ -109,8 +198,8 @@ class Formulation:
 
         return sweep(self.problem, self._constraints, parameter, values, tol)
 
-    def primal_values(self) -> dict[str, Any]:
-        """For a solved dual, the variables of the problem that it was derived from."""
+    def primal_values(self) -> dict[str, Array]:
+        """For a derived dual that is solved, the variables of the problem that it came from."""
         return {}
 
     def load(self, values: Mapping[str, Any], multipliers: Mapping[str, Any] | None = None) -> "Formulation":
@@ -124,12 +213,51 @@ class Formulation:
         """The objective and the named constraints in LaTeX, with sizes and without the data."""
         return problem_latex(self.problem, self._constraints)
 
+    def text(self) -> str:
+        """The same for a terminal, without the sizes.
+
+        Examples
+        --------
+        >>> x = cp.Variable(name="x")
+        >>> print(Formulation(cp.Minimize(cp.square(x)), {"floor": x >= 1}).dual().text())
+        minimise    ¼ λ² − λ
+        subject to  λ ≥ 0  (floor_nonneg)
+        """
+        return problem_text(self.latex())
+
     def _repr_latex_(self) -> str:
         return f"$$\n{self.latex()}\n$$"
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}{list(v.shape) if v.shape else ''}" for name, v in self.variables.items())
         return f"Formulation(variables: {sizes}; constraints: {', '.join(self.constraints) or 'none'})"
+
+
+class DerivedDual(Formulation):
+    """A dual that knows its primal. A change to it makes a plain formulation, which is the dual of something else."""
+
+    def __init__(self, primal: Formulation, dual: Dual) -> None:
+        super().__init__(dual.objective, {name: limit.constraint for name, limit in dual.limits.items()})
+        self._primal, self._dual = primal, dual
+
+    def primal_values(self) -> dict[str, Array]:
+        if any(variable.value is None for variable in self.variables.values()):
+            raise ValueError("The dual is not solved yet. Call cr.solve on it first.")
+        return self._dual.primal_values()
+
+    def take_optimum(self, certified: bool) -> bool:
+        """Load the point that the primal holds, unless that leaves something open, such as a subgradient."""
+        load_known(self._dual.derivation)
+        prices = {name: limit.price for name, limit in self._dual.limits.items() if limit.price is not None}
+        values = {name: variable.value for name, variable in self.variables.items() if variable.value is not None}
+        if len(prices) < len(self.constraints) or len(values) < len(self.variables):
+            return False
+        load(self, values, {name: value_of(price) for name, price in prices.items()}, certified)
+        return True
+
+    def latex(self) -> str:
+        printer = printer_like(self._primal.problem, self._primal.constraints, leaves_of(self.problem))
+        return problem_latex(self.problem, self.constraints, printer)
 
 
 def load(

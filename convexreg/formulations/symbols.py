@@ -1,16 +1,17 @@
 """The LaTeX symbols of a problem's variables and constants. Array values never appear."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from ..display import printable
+from .trees import given_name, identity
 
 GREEK = re.compile(
     "alpha|beta|gamma|delta|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|phi|chi|psi|omega"
@@ -42,11 +43,6 @@ def number(value: float) -> str:
     return digits[:-1] + power if digits in ("1", "-1") else rf"{digits} \times {power}"
 
 
-def is_number(expression: Any) -> bool:
-    """Whether this is a scalar constant without a name."""
-    return isinstance(expression, cp.Constant) and expression.size == 1 and _given_name(expression) is None
-
-
 @dataclass(frozen=True)
 class Symbol:
     """A letter with its subscript and its superscript."""
@@ -67,7 +63,9 @@ def named_symbol(name: str) -> Symbol:
         return Symbol(f"(1 - {named_symbol(complement[1]).latex()})")
     if name == "1":
         return Symbol(r"\mathbf{1}")
-    if parts := re.fullmatch(rf"([A-Za-z]+)(?:_?([0-9]+))?(?:_({'|'.join(MARKS)}))?", name):
+    if name == "·":
+        return Symbol(r"{\cdot}")
+    if parts := re.fullmatch(rf"([A-Za-z]+)(?:_?([0-9]+))?(?:_({'|'.join(MARKS)})|_)?", _spelled(name)):
         stem, below, mark = parts.groups("")
         if len(stem) == 1:
             return Symbol(stem, below, MARKS.get(mark, ""))
@@ -76,20 +74,18 @@ def named_symbol(name: str) -> Symbol:
     return Symbol(f"{{{text(name)}}}")
 
 
-def _given_name(leaf: Any) -> str | None:
-    if isinstance(leaf, cp.Constant):
-        return leaf._name  # name() would print the values of a constant that has none
-    return None if re.fullmatch(r"(var|param)\d+", leaf.name()) else leaf.name()
+def _spelled(name: str) -> str:
+    """A name that starts with a Greek letter, as ``μ`` or ``α*``, with that letter spelled out."""
+    described = unicodedata.name(name[:1] or " ", "")
+    if not (letter := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", described)):
+        return name
+    stem = letter[2].lower().replace("lamda", "lambda")
+    return (stem if letter[1] == "SMALL" else stem.title()) + name[1:].replace("*", "_star")
 
 
-def _identity(leaf: Any) -> Any:
-    """What two leaves without a name have in common if they are the same thing."""
-    if not isinstance(leaf, cp.Constant):
-        return leaf.id
-    if sparse.issparse(leaf.value):
-        entries = leaf.value.tocoo()
-        return leaf.shape, entries.row.tobytes(), entries.col.tobytes(), entries.data.tobytes()
-    return leaf.shape, leaf.value.tobytes()
+def is_letter(name: str) -> bool:
+    """Whether the name prints as a mathematical symbol, and not as text."""
+    return not named_symbol(name).letter.startswith("{")
 
 
 class Symbols:
@@ -105,27 +101,35 @@ class Symbols:
         self.variables: dict[str, str] = {}
         self.sizes: dict[str, str] = {}
         self.values: dict[str, str] = {}
-        self._taken = {named_symbol(name) for leaf in leaves if (name := _given_name(leaf)) is not None}
-        self._invented: dict[Any, Symbol] = {}
+        self._taken: set[Symbol] = set()
+        self._invented: dict[Hashable, Symbol] = {}
         self._counts: Counter[str] = Counter()
+        self.reserve(leaves)
+
+    def reserve(self, leaves: Iterable[Any]) -> None:
+        """Keep the symbols of these leaves from being invented for others."""
+        self._taken |= {named_symbol(name) for leaf in leaves if (name := given_name(leaf)) is not None}
 
     def of(self, leaf: Any) -> Symbol:
         """The symbol of a variable, a parameter or a constant."""
-        name = _given_name(leaf)
+        name = given_name(leaf)
         if name is not None:
             symbol = named_symbol(name)
+        elif hasattr(leaf, "defined_by"):
+            symbol = self.invent(leaf.defined_by[0], identity(leaf), first=0)
         elif isinstance(leaf, cp.Constant):
-            symbol = self.invent("a" if leaf.ndim < 2 else "A", _identity(leaf))
+            symbol = self.invent("a" if leaf.ndim < 2 else "A", identity(leaf))
         else:
-            symbol = self.invent("z" if isinstance(leaf, cp.Variable) else "p", _identity(leaf))
-        self._declare(symbol.latex(), leaf)
+            symbol = self.invent("z" if isinstance(leaf, cp.Variable) else "p", identity(leaf))
+        if not leaf.args and name not in ("1", "·"):
+            self._declare(symbol.latex(), leaf)
         return symbol
 
-    def invent(self, letter: str, identity: Any) -> Symbol:
+    def invent(self, letter: str, identity: Hashable, first: int = 1) -> Symbol:
         """A numbered letter that the problem does not use, and the same one again for the same identity."""
         while identity not in self._invented:
+            symbol = Symbol(letter, str(self._counts[letter] + first or ""))
             self._counts[letter] += 1
-            symbol = Symbol(letter, str(self._counts[letter]))
             if symbol not in self._taken:
                 self._invented[identity] = symbol
         return self._invented[identity]
@@ -134,7 +138,8 @@ class Symbols:
         size = r" \times ".join(map(str, leaf.shape))
         membership = rf"{symbol} \in \mathbb{{R}}" + (f"^{{{size}}}" if size else "")
         if isinstance(leaf, cp.Variable):
-            held = ", ".join(name for name, value in leaf.attributes.items() if value not in (None, False))
+            notes = [leaf.name()] if leaf.label not in (None, leaf.name()) else []
+            held = ", ".join(notes + [name for name, value in leaf.attributes.items() if value not in (None, False)])
             self.variables[symbol] = membership + (text(f" ({held})") if held else "")
         elif leaf.shape or leaf.value is None:
             self.sizes[symbol] = membership

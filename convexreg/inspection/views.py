@@ -17,7 +17,7 @@ from ..fitting.lowering import lower
 from ..fitting.named import named_values
 from ..fitting.result import Dual, Fit
 from ..formulations.formulation import Formulation, load
-from ..formulations.general import box_dual, loss_dual, model_primal
+from ..formulations.general import loss_dual, model_primal
 from ..formulations.inputs import constant
 from ..kernels import Kernel, Precomputed
 from ..lazy import cached_property
@@ -50,7 +50,7 @@ class Views:
 
     @property
     def has_plain_dual(self) -> bool:
-        """Whether the dual has just one multiplier for each row."""
+        """Whether the dual has just one multiplier for each row, and is written by hand."""
         return self.fit.model.is_elastic_net and not self.fit.constraints and len(self.fit.model.losses) == 1
 
     @cached_property
@@ -129,11 +129,9 @@ class Views:
     def dual(self) -> Formulation:
         """The dual on all the rows, with the solution and its multipliers loaded."""
         data, fit, w = self.fit.data, self.fit, None
-        if fit.as_written:
-            raise ValueError("This fit went through CVXPY as it was written, and has no explicit dual. Use primal().")
-        self._require_room()
         if not self.has_plain_dual:
-            return self._solvers_dual()
+            return self._derived_dual()
+        self._require_room()
         design = self.design
         if isinstance(design, KernelDesign) and data.kept is None:
             dual = self.dual_of(design.gram.matrix(), data.y, data.weight, Precomputed())
@@ -143,18 +141,12 @@ class Views:
         values = named_values(self.fit, w)
         return load(dual, values, values, fit.certificate.ok)
 
-    def _solvers_dual(self) -> Formulation:
-        """With constraints, several curves or a penalty as rows, β has an entry for each of those too."""
-        (problem, point), unit = self.solvers_problem(), self.fit.model.unit
-        require_explicit(len(problem.y), len(problem.y) if problem.gram else problem.A.shape[1])
-        (below, above), residual = problem.edges(point.beta), problem.residual(point)
-        multipliers = {
-            "balance": unit * point.theta,
-            "beta_lower": unit * np.where(np.isinf(below), above - residual, 0.0)[np.isfinite(problem.lo)],
-            "beta_upper": unit * np.where(np.isinf(above), residual - below, 0.0)[np.isfinite(problem.hi)],
-        }
-        values = {"beta": point.beta, "u": np.sqrt(problem.ridge) * point.theta}
-        return load(box_dual(problem, unit), values, multipliers, self.fit.certificate.ok)
+    def _derived_dual(self) -> Formulation:
+        """The primal's own dual. It is solved only if the fit leaves some of its variables open."""
+        dual = self.primal().dual()
+        if not dual.take_optimum(self.fit.certificate.ok):
+            solve(dual)
+        return dual
 
 
 def _beside(name: str, formulation: Formulation) -> str:
