@@ -18,7 +18,7 @@ ROUTES = ["osqp", "structured"]
 
 
 def _is_estimator(item):
-    if not (inspect.isclass(item) and hasattr(item, "fit")):
+    if not (inspect.isclass(item) and hasattr(item, "fit")) or inspect.isabstract(item):
         return False
     parameters = inspect.signature(item).parameters.values()
     return all(parameter.default is not parameter.empty for parameter in parameters) and is_regressor(item())

@@ -1,4 +1,4 @@
-"""What every estimator shares: validation, the fit, prediction, and state."""
+"""What every built-in estimator shares: its parameters, the fit of its model, and prediction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,11 +23,10 @@ from ..model import Model
 from ..parameters import check_parameters
 from ..solvers.trace import Options, Trace
 from ..threads import own_threads
+from .tabular import OF_ROWS, Tabular
 
-OF_ROWS = ("_statistics", "_held_out")  # what a fitted estimator may have worked out from its rows
 
-
-class BaseRegressor(RegressorMixin, BaseEstimator):
+class BaseRegressor(Tabular[Fit]):
     """An estimator states its model in ``to_model``, and may name further results in ``results``.
 
     A parameter that it does not have keeps the value below.
@@ -44,7 +43,6 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     cache_size: float = 200
     shrinking: bool = True
 
-    result_: Fit
     _fitted_with: dict[str, Any]  # the parameters at the last fit
 
     _automatic: ClassVar[tuple[str, ...]] = ()  # parameters that may be None
@@ -109,11 +107,6 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """The fitted function at the rows of X."""
         return self._result.function(self._new_rows(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions. As in ``fit``, the same labels in a different order are refused."""
-        common_labels({"X": X, "y": y, "sample_weight": sample_weight})
-        return float(super().score(X, y, sample_weight))
-
     def remove_data(self) -> Self:
         """Drop the training rows and all else that ``predict`` does not need."""
         self.result_ = self._result.without_rows()
@@ -127,60 +120,11 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         check_parameters(**{k: v for k, v in self._parameters().items() if v is not None or k not in self._automatic})
 
-    def _note_columns(self, data: Data) -> None:
-        if data.framed and data.columns is not None:
-            validate_data(
-                self, pd.DataFrame(np.empty((0, len(data.columns))), columns=list(data.columns)), skip_check_array=True
-            )
-        self.n_features_in_ = data.X.shape[1]
-
-    def _new_rows(self, X: Any) -> Matrix:
-        """X as the fitted function takes it, after a check of its columns."""
-        plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
-        if plain and not hasattr(self, "feature_names_in_"):
-            return as_matrix(X)
-        X = in_pandas(X)
-        if hasattr(X, "columns"):
-            self._refuse_reordered(X)
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return as_matrix(X)
-        one_input = self.basis is not None and self.n_features_in_ == 1
-        matrix = as_matrix(X, allow_1d=one_input)
-        if not (one_input and np.ndim(X) == 1):
-            validate_data(self, matrix, reset=False, skip_check_array=True)
-        return matrix
-
-    def _refuse_reordered(self, X: Any) -> None:
-        """scikit-learn compares only names that are text. Labels such as years can be out of order too."""
-        fitted, given = self.result_.data.columns or (), tuple(X.columns)
-        if not hasattr(self, "feature_names_in_") and given != fitted and set(given) == set(fitted):
-            order = shortlist([str(name) for name in fitted])
-            raise ValueError(f"The columns of X must be in the same order as they were in fit: {order}.")
-
     @property
-    def _result(self) -> Fit:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self.result_
-
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name[-1] == "_" or name in OF_ROWS]:
-            delattr(self, name)
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "result_" in vars(self)
+    def _takes_flat_input(self) -> bool:
+        return self.basis is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.pairwise = KernelChoice(self.kernel).is_precomputed
         return tags

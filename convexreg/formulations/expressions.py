@@ -9,7 +9,7 @@ import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from .symbols import Symbols, number, text
-from .trees import core, difference, kind, number_in, summands
+from .trees import core, difference, kind, number_in, signed_terms
 
 MOST_LISTED = 4  # positions in a subscript; more get a symbol for their set
 NORMS: dict[str, Callable[[Any], str]] = {
@@ -45,20 +45,6 @@ def _fenced(left: str, latex: str, right: str) -> str:
     if r"\sum" in latex or r"\frac" in latex:
         return rf"\left{left} {latex} \right{right}"
     return f"{left} {latex} {right}"
-
-
-def _signed_terms(expression: Any, sign: int = 1) -> list[tuple[int, Any]]:
-    expression = core(expression)
-    if expression.args and expression.label is not None:
-        return [(sign, expression)]
-    if kind(expression) == "addexpression" and not difference(expression):
-        return [term for argument in summands(expression) for term in _signed_terms(argument, sign)]
-    if kind(expression) == "negexpression":
-        return _signed_terms(expression.args[0], -sign)
-    value = number_in(expression)
-    if value is not None and value <= 0:
-        return [(-sign, cp.Constant(-value))] if value else []
-    return [(sign, expression)]
 
 
 def _unwrapped(expression: Any) -> Any:
@@ -183,7 +169,7 @@ class Printer:
         return Formula(symbol.latex(index), Binding.POWER if symbol.above else Binding.ATOM)
 
     def _sum_of_terms(self, expression: Any, index: str) -> Formula:
-        terms = [(sign, self(term, index)) for sign, term in _signed_terms(expression)]
+        terms = [(sign, self(term, index)) for sign, term in signed_terms(expression)]
         if not terms:
             return Formula("0")
         if len(terms) == 1 and terms[0][0] > 0:

@@ -15,7 +15,7 @@ from ..data import shortlist
 from ..design import Design
 from ..model import Model
 from .duality.conditions import Conditions, Lagrangian, conditions, lagrangian
-from .duality.conjugates import value_of
+from .trees import value_of
 from .duality.derivation import Derivation, derive
 from .duality.dual import Dual
 from .duality.point import load_known
@@ -260,19 +260,27 @@ class DerivedDual(Formulation):
         return problem_latex(self.problem, self.constraints, printer)
 
 
+def _shaped(value: Any, item: Any, name: str) -> Array:
+    array = np.array(value.toarray() if hasattr(value, "toarray") else value, float)
+    if array.size != item.size:
+        raise ValueError(f"The value for {name!r} has the shape {array.shape}, and must have {item.shape}.")
+    return array.reshape(item.shape)
+
+
 def load(
     formulation: Formulation, values: Mapping[str, Any], multipliers: Mapping[str, Any], certified: bool
 ) -> Formulation:
     """Put in values and multipliers by name. The status is "optimal" only for a point that is ``certified``."""
     if missing := [name for name in formulation.variables if name not in values]:
         raise ValueError(f"There is no value for the variables {shortlist(missing)}.")
-    primal = {v.id: np.array(values[name], float).reshape(v.shape) for name, v in formulation.variables.items()}
+    primal = {v.id: _shaped(values[name], v, name) for name, v in formulation.variables.items()}
     dual = {}
     for name, constraint in formulation.constraints.items():
-        if name in multipliers:
-            dual[constraint.id] = np.array(multipliers[name], float).reshape(constraint.shape)
-        else:
-            for multiplier in constraint.dual_variables:  # those of an earlier solve belong to another point
-                multiplier.save_value(None)
+        given, parts = multipliers.get(name), constraint.dual_variables
+        if given is not None and len(parts) == 1:
+            dual[constraint.id] = _shaped(given, constraint, name)
+        else:  # a cone has a part for each argument, and those of an earlier solve belong to another point
+            for multiplier, value in zip(parts, [None] * len(parts) if given is None else given, strict=True):
+                multiplier.save_value(value)
     formulation.problem.unpack(Solution(cp.OPTIMAL if certified else cp.USER_LIMIT, None, primal, dual, {}))
     return formulation

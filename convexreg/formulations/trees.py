@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
+
+from ..arrays import Array, dense
 
 
 def kind(expression: Any) -> str:
@@ -49,6 +52,20 @@ def number_in(expression: Any) -> float | None:
     )
 
 
+def value_of(expression: cp.Expression) -> Array:
+    """The expression's present value, as a dense array of its own shape."""
+    value = expression.value
+    return np.reshape(dense(value) if hasattr(value, "toarray") else value, expression.shape)
+
+
+def sizes_of_terms(expression: Any) -> Array:
+    """For each entry of the present value, the sum of the sizes of what it adds up."""
+    size = np.abs(value_of(expression))
+    if not isinstance(expression, AffAtom):
+        return size
+    return np.maximum(size, np.abs(expression.numeric([*map(sizes_of_terms, expression.args)])).reshape(size.shape))
+
+
 def identity(expression: Any) -> Hashable:
     """What two expressions have in common if they are the same. Each use of an array makes a new constant of it."""
     if isinstance(expression, cp.Constant):
@@ -82,6 +99,21 @@ def summands(expression: Any) -> list[Any]:
         else:
             terms.append(term)
     return terms
+
+
+def signed_terms(expression: Any, sign: int = 1) -> list[tuple[int, Any]]:
+    """The terms of a sum, however it is bracketed, each with its sign. Zeros are left out."""
+    expression = core(expression)
+    if expression.args and expression.label is not None:
+        return [(sign, expression)]
+    if kind(expression) == "addexpression" and not difference(expression):
+        return [term for argument in summands(expression) for term in signed_terms(argument, sign)]
+    if kind(expression) == "negexpression":
+        return signed_terms(expression.args[0], -sign)
+    value = number_in(expression)
+    if value is not None and value <= 0:
+        return [(-sign, cp.Constant(-value))] if value else []
+    return [(sign, expression)]
 
 
 class Difference(NamedTuple):

@@ -1,5 +1,6 @@
 """Prediction intervals: Student's for least squares, and cross-validated conformal ones for any model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -7,11 +8,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..arrays import Array, Matrix, dense, tiles
-from ..features import Function
+from ..data import Data
 from ..fitting.refitter import Refitter
 from ..fitting.result import ClosedForm, Fit
 from .summary import residual_variance, variance_factors
 
+Predict = Callable[[Matrix], Array]
 N_FOLDS = 10
 ROUNDING = 1e-9  # keeps a product such as 0.9 × 10 from being rounded up to the next rank
 
@@ -59,22 +61,30 @@ class HeldOut:
     size of its residual. ``scores`` is sorted, and ``fold`` says which fit each belongs to.
     """
 
-    functions: list[Function]
+    functions: list[Predict]
     scores: Array
     fold: Array
 
     @classmethod
     def of(cls, fit: Fit) -> "HeldOut":
+        """The folds of a built-in model, each of which starts from its fit."""
+
+        def without(held: Array) -> Predict:
+            weight = fit.data.weight.copy()
+            weight[held] = 0.0
+            refitter = Refitter.of(fit.stated, replace(fit.data, weight=weight), fit.trace.options, quiet=True)
+            return refitter.fit(fit.stated, fit, weight[fit.data.weight > 0].nonzero()[0]).function
+
+        return cls.by_folds(fit.data, without)
+
+    @classmethod
+    def by_folds(cls, data: Data, without: Callable[[Array], Predict]) -> "HeldOut":
         """Deal the rows of positive weight into folds at random, the same way on every call."""
-        data = fit.data
         rows = np.random.default_rng(0).permutation(data.weight.nonzero()[0])
         fold = np.arange(len(rows)) % N_FOLDS
         functions, scores = [], np.empty(len(rows))
         for k in range(min(N_FOLDS, len(rows))):
-            held, weight = rows[fold == k], data.weight.copy()
-            weight[held] = 0.0
-            refitter = Refitter.of(fit.stated, replace(data, weight=weight), fit.trace.options, quiet=True)
-            functions.append(refitter.fit(fit.stated, fit, weight[data.weight > 0].nonzero()[0]).function)
+            functions.append(without(held := rows[fold == k]))
             low, high = _outer_curves(functions[-1], data.X[held])
             scores[fold == k] = np.maximum(low - data.y[held], data.y[held] - high)
         order = np.argsort(scores)
@@ -103,6 +113,6 @@ class HeldOut:
         return result
 
 
-def _outer_curves(function: Function, X: Matrix) -> tuple[Array, Array]:
+def _outer_curves(function: Predict, X: Matrix) -> tuple[Array, Array]:
     curves = function(X).reshape(X.shape[0], -1)
     return curves.min(axis=1), curves.max(axis=1)

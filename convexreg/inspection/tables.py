@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..fitting.result import Fit, Price
 from ..losses import EpsilonInsensitive
 
@@ -35,6 +36,14 @@ def kkt_table(fit: Fit) -> pd.DataFrame:
     if len(losses) == 1:
         return table(0)
     return pd.concat({loss.hi: table(k) for k, loss in enumerate(losses)}, axis=1, names=["quantile", None])
+
+
+def side_by_side(arrays: list[tuple[str, Array]], index: pd.Index) -> pd.DataFrame:
+    """A column for each array with an entry a row, and numbered columns for one with several."""
+    blocks = [array.reshape(len(index), -1) for _, array in arrays]
+    widths = [(name, block.shape[1]) for (name, _), block in zip(arrays, blocks, strict=True)]
+    names = [name if width == 1 else f"{name}[{k}]" for name, width in widths for k in range(width)]
+    return pd.DataFrame(np.hstack(blocks) + 0.0, index, names)
 
 
 def shadow_prices(prices: tuple[Price, ...]) -> pd.DataFrame:

@@ -141,7 +141,7 @@ def terms(model: Any, ax: Axes | None = None) -> Axes:
     """
     reading.require_model(model, "terms")
     data = reading.training_rows(model)
-    if not hasattr(model, "coef_"):
+    if np.shape(getattr(model, "coef_", ()))[-1:] != (len(getattr(model, "term_names_", data.names)),):
         raise ValueError(
             "cr.plot.terms needs coefficients, which a model with a nonlinear kernel does not have. "
             "Use cr.plot.fit or cr.plot.residuals."
@@ -165,7 +165,7 @@ def terms(model: Any, ax: Axes | None = None) -> Axes:
 def _parts(model: Regressor, X: Matrix) -> tuple[list[str], Array]:
     """The name of each part, and a column with what it adds at the rows of X, up to a constant."""
     result = model.result_
-    features = result.require_evidence().features
+    features = result.require_evidence().features if isinstance(model, Regressor) else None
     if not isinstance(features, BasisFeatures):
         return model.result_.with_rows().data.names, dense(X) * np.ravel(model.coef_)
     basis = features.basis

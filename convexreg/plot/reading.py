@@ -3,18 +3,20 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array, dense
 from ..data import Data
 from ..estimators.regressor import Regressor
+from ..estimators.tabular import Tabular
 from ..losses import Pinball
 
 CURVE_POINTS = 2_000  # more than a figure has pixels across, so that a fast wave is not aliased
 
 
 def require_model(
-    model: Any, plot: str, kinds: type | tuple[type, ...] = Regressor, wanted: str = "a convexreg model"
+    model: Any, plot: str, kinds: type | tuple[type, ...] = Tabular, wanted: str = "a convexreg model"
 ) -> None:
     """Refuse anything but the kinds of model that a plot can draw."""
     if isinstance(model, kinds):
@@ -25,7 +27,7 @@ def require_model(
         remedy = " Pass its last step, pipeline[-1]."
     elif hasattr(model, "best_estimator_"):
         remedy = " Pass its best_estimator_."
-    elif isinstance(model, Regressor):
+    elif isinstance(model, Tabular):
         remedy = " cr.plot.fit and cr.plot.residuals take any model."
     raise TypeError(f"cr.plot.{plot} draws {wanted}; got {type(model).__name__}.{remedy}")
 
@@ -43,8 +45,7 @@ def training_rows(model: Regressor) -> Data:
 
 def has_one_input(model: Regressor) -> bool:
     """Whether the fit is a curve over one axis."""
-    kernel = model.result_.model.term.kernel
-    return model.n_features_in_ == 1 and not (kernel and kernel.is_precomputed)
+    return model.n_features_in_ == 1 and not get_tags(model).input_tags.pairwise
 
 
 def only_input(data: Data) -> Array:
@@ -61,6 +62,9 @@ def curve(model: Regressor) -> tuple[Array, Array]:
 
 def curve_names(model: Regressor) -> list[str]:
     """A label for each column of :func:`curve`."""
+    if not isinstance(model, Regressor):
+        count = model.result_.residual[0].size
+        return ["fit"] if count == 1 else [f"column {k}" for k in range(count)]
     return [f"quantile {loss.hi:g}" if isinstance(loss, Pinball) else "fit" for loss in model.result_.model.losses]
 
 

@@ -16,7 +16,8 @@ from ..latex import aligned, block, given, named, printer_like, relation
 from ..symbols import number, text
 from ..trees import kind
 from ..unicode import as_text
-from .conjugates import Conjugate, value_of
+from .conjugates import Conjugate
+from ..trees import value_of
 from .derivation import OPAQUE, Derivation
 from .linear import Linear
 from .multipliers import Multiplier

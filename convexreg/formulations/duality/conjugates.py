@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from scipy.special import expit
 
 from ...arrays import Array, dense
-from ..trees import core, identity, kind, number_in, shown_as
+from ..trees import core, identity, kind, number_in, shown_as, value_of
 from .adjoints import gathered
 from .linear import Factor, Linear, Map, Shape, Term
 
@@ -29,12 +29,6 @@ class Limit(NamedTuple):
 
     constraint: cp.Constraint
     price: cp.Expression | None = None
-
-
-def value_of(expression: cp.Expression) -> Array:
-    """The expression's present value, as a dense array of its own shape."""
-    value = expression.value
-    return np.reshape(dense(value) if hasattr(value, "toarray") else value, expression.shape)
 
 
 class Conjugate:

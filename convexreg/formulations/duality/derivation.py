@@ -24,7 +24,8 @@ from ...solvers.conic.restating import restated
 from ..latex import leaves_of
 from ..trees import core, identity, kind, number_in, replaced
 from .adjoints import adjoint
-from .conjugates import Conjugate, Limit, NewVariable, conjugate, divides_by_weight, simpler, value_of
+from .conjugates import Conjugate, Limit, NewVariable, conjugate, divides_by_weight, simpler
+from ..trees import value_of
 from .linear import Factor, Linear
 from .multipliers import Multiplier, implied, multiplier
 from .names import Names, unused

@@ -15,7 +15,8 @@ import numpy as np
 
 from ...arrays import Array
 from ..trees import replaced
-from .conjugates import Conjugate, Limit, Quadratic, Square, nonnegative, value_of
+from .conjugates import Conjugate, Limit, Quadratic, Square, nonnegative
+from ..trees import value_of
 from .derivation import Derivation, vanishing
 from .linear import Linear, Term
 from .multipliers import Multiplier, is_inequality

@@ -8,7 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..trees import kind, number_in
-from .conjugates import Limit, value_of
+from .conjugates import Limit
+from ..trees import value_of
 
 
 @dataclass(frozen=True, eq=False)

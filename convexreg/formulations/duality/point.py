@@ -7,7 +7,8 @@ from ...solvers.as_written import solve_checked
 from ...solvers.trace import Trace
 from ...threads import own_threads
 from ..trees import replaced
-from .conjugates import Conjugate, value_of
+from .conjugates import Conjugate
+from ..trees import value_of
 from .derivation import Derivation
 from .linear import Linear
 
