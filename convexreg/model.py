@@ -38,7 +38,8 @@ class Model:
     """Minimise C·Σ weightᵢ·ℓ(yᵢ, f(xᵢ)) plus the penalties, where f is the term plus an intercept.
 
     There is one curve f for each loss. Several may not cross, and are listed from the lowest up. With ``nu``, the
-    tube's half-width ε is a variable that costs ν·C·Σ weightᵢ for each unit.
+    tube's half-width ε is a variable that costs ν·C·Σ weightᵢ for each unit. A tube that is wider on one side has its
+    middle ``shift`` above f, and the loss is that of the residual from there.
     """
 
     term: Term
@@ -50,17 +51,24 @@ class Model:
     textbook: Textbook | None = None
     mean_loss: bool = False  # whether C is to be divided by the total weight
     estimates_delta: bool = False  # whether Huber's δ is to come from the data
+    shift: float = 0.0
 
     def on(self, basis: Any = None, kernel: KernelChoice | None = None, constraints: Any = None) -> "Model":
         """The same objective over these features, under these constraints."""
         return replace(self, term=Term(self.term.penalties, basis, kernel), constraints=constraints)
+
+    def symmetric(self) -> "Model":
+        """The model of the tube's middle, f + ``shift``, which has the same half-width on both sides."""
+        if not self.shift:
+            return self
+        return replace(self, shift=0.0, textbook=self.textbook and svr(self.C, self.loss.epsilon).textbook)
 
     def total_loss(self, weight: Array, residual: Array, epsilon: float) -> float:
         """Σ weightᵢ·ℓ(rᵢ) over the curves. ``epsilon`` is the tube that was found, if that is a variable."""
         if self.nu is not None:
             return float(weight @ losses.epsilon_insensitive(epsilon)(residual) + self.nu * weight.sum() * epsilon)
         curves = residual.reshape(len(weight), -1).T
-        return float(sum(weight @ loss.value(r, 0.0) for loss, r in zip(self.losses, curves, strict=True)))
+        return float(sum(weight @ loss.value(r, self.shift) for loss, r in zip(self.losses, curves, strict=True)))
 
     def objective(self, weight: Array, residual: Array, w: Array, epsilon: float = 0.0) -> float:
         """The objective of a function with these residuals."""
@@ -70,6 +78,12 @@ class Model:
     def loss(self) -> Loss:
         """The loss of the first curve, which is usually the only one."""
         return self.losses[0]
+
+    @property
+    def tube_text(self) -> str:
+        """``epsilon`` as the user gave it, for a message."""
+        epsilon = self.loss.epsilon
+        return f"epsilon=({epsilon + self.shift:g}, {epsilon - self.shift:g})" if self.shift else f"epsilon={epsilon:g}"
 
     @cached_property
     def lowerable(self) -> bool:
@@ -105,7 +119,10 @@ class Model:
 
     @property
     def unit(self) -> float:
-        """Solvers divide the objective by this, so that w = Σβᵢφ(xᵢ) whenever ‖w‖² is the penalty."""
+        """Solvers divide the objective by this, so that w = Σβᵢφ(xᵢ) whenever ‖w‖² is the penalty.
+
+        The derivative of the optimal objective in yᵢ is therefore unit·βᵢ.
+        """
         return self.l2 or 1.0
 
 
@@ -113,10 +130,12 @@ def _penalised(l2: float, l1: float = 0.0) -> Term:
     return Term(tuple(penalty(float(alpha)) for penalty, alpha in ((L2, l2), (L1, l1)) if alpha))
 
 
-def svr(C: float, epsilon: float) -> Model:
-    """‖w‖²/2 + C·Σ max(|r| − ε, 0)."""
+def svr(C: float, epsilon: float | tuple[float, float]) -> Model:
+    """‖w‖²/2 + C·Σ max(r − ε⁺, −r − ε⁻, 0), where ``epsilon`` is (ε⁺, ε⁻) or one number for both."""
+    above, below = map(float, epsilon if isinstance(epsilon, tuple) else (epsilon, epsilon))
+    shift = (above - below) / 2
     textbook = Textbook("svr_primal", {"C": C, "epsilon": epsilon}, "svr_dual")
-    return Model(_penalised(1), (losses.epsilon_insensitive(epsilon),), float(C), textbook=textbook)
+    return Model(_penalised(1), (losses.epsilon_insensitive(below + shift),), float(C), textbook=textbook, shift=shift)
 
 
 def nu_svr(C: float, nu: float) -> Model:

@@ -25,6 +25,11 @@ def _levels(value: Any) -> bool:
     return all(_number(level) and 0 < level < 1 for level in levels) and 0 < len(levels) == len(set(levels))
 
 
+def _tube(value: Any) -> bool:
+    sides = value if isinstance(value, tuple) and len(value) == 2 else [value]
+    return all(_number(side) and side >= 0 for side in sides)
+
+
 OBJECTIVE_PARAMETERS = ("C", "epsilon", "alpha", "l1_ratio", "nu", "delta", "quantile")  # which no feature depends on
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -41,7 +46,7 @@ RULES: dict[str, Rule] = {
     "coef0": FINITE,
     "degree": (lambda v: _whole(v) and v >= 0, "an integer in [0, inf)"),
     "delta": POSITIVE,
-    "epsilon": NONNEGATIVE,
+    "epsilon": (_tube, "a finite number in [0, inf), or a tuple (above, below) of two"),
     "fit_intercept": FLAG,
     "gamma": (
         lambda v: _named(v, "scale", "auto") or _number(v) and v >= 0,

@@ -44,8 +44,11 @@ class SVR(_SupportVectors):
     ----------
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, kernel object or function
         An indefinite kernel is replaced by the nearest positive semidefinite one, with a warning.
-    degree, gamma, coef0, C, epsilon, shrinking, cache_size
+    degree, gamma, coef0, C, shrinking, cache_size
         As in ``sklearn.svm.SVR``.
+    epsilon : float or tuple (above, below)
+        How far a row may lie from the fit at no cost. A tuple gives the distance above the fit, beyond which a row
+        has ξ⁺ and α, and then the distance below it.
     tol : float
         The relative duality gap that the certificate asks for.
     verbose : bool
@@ -69,6 +72,8 @@ class SVR(_SupportVectors):
     >>> model = SVR(kernel="linear", C=10, epsilon=0.1).fit([[0], [1], [2]], [0, 1, 2])
     >>> model.coef_.round(9), model.support_.tolist(), model.certificate_.ok
     (array([[0.9]]), [0, 2], True)
+    >>> SVR(kernel="linear", C=10, epsilon=(0, 0.2)).fit([[0], [1], [2]], [0, 1, 2]).predict([[0], [2]]).round(9)
+    array([0.2, 2. ])
     """
 
     def __init__(
@@ -80,7 +85,7 @@ class SVR(_SupportVectors):
         coef0: float = 0.0,
         tol: float = 1e-9,
         C: float = 1.0,
-        epsilon: float = 0.1,
+        epsilon: float | tuple[float, float] = 0.1,
         shrinking: bool = True,
         cache_size: float = 200,
         verbose: bool = False,

@@ -67,8 +67,8 @@ def _read(task: Task, outcome: Outcome, lowered: Problem) -> Fit:
     if layout.by_factor:
         evidence = DualOfFactor(features, w, point, problem, constraints, as_written, design.explicit().squares.factor)
     else:
-        of_rows = layout.beta(point), layout.row_weights(point), residual, lowered.y_scale, layout.crossings
-        evidence = DualOfRows(features, w, point, problem, constraints, as_written, *of_rows)
+        of_rows = layout.beta(point), layout.row_weights(point), residual + model.shift, lowered.y_scale
+        evidence = DualOfRows(features, w, point, problem, constraints, as_written, *of_rows, layout.crossings)
     solver = start if start in ("osqp", "clarabel", "") else "structured"
     return Fit(
         model, model, function, certificate, task.trace, solver, coef, intercept, epsilon, prices, design.data, evidence

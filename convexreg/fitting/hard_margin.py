@@ -13,6 +13,7 @@ from ..certificates.certificate import SAFETY
 from ..data import Data
 from ..design import FeatureDesign, KernelDesign
 from ..errors import ConvergenceError, InfeasibleError
+from ..model import Model
 from .result import Fit
 from .task import Task
 
@@ -24,7 +25,7 @@ WITNESSES = 1000  # rows that are searched for a proof that no tube holds them
 def fit_hard_margin(task: Task, minimise: Callable[[Task], Fit]) -> Fit:
     """The fit at the first C that is as good as infinite. Its model names that C."""
     model, design, data, epsilon = task.model, task.design, task.design.data, task.model.loss.epsilon
-    _refuse_repeats(data, epsilon)
+    _refuse_repeats(data, model)
     if isinstance(design, KernelDesign):
         diagonal = design.gram.diagonal
     else:
@@ -34,41 +35,41 @@ def fit_hard_margin(task: Task, minimise: Callable[[Task], Fit]) -> Fit:
     for _ in range(MAX_RAISES):
         result = minimise(replace(task, model=replace(model, C=float(C)), design=even, warm=None))
         if (np.abs(result.beta) < C).all():
-            outside = max(np.abs(result.residual).max() - epsilon, 0.0) / (np.ptp(data.y) or 1.0)
+            outside = max(np.abs(result.from_middle).max() - epsilon, 0.0) / (np.ptp(data.y) or 1.0)
             worst = max(result.certificate.primal_residual, float(outside))
             certificate = replace(result.certificate, primal_residual=worst)
             return replace(result, model=replace(model, C=C / data.weight.min()), certificate=certificate, data=data)
         if isinstance(design, FeatureDesign) and design.gram is None:
-            _refuse_conflict(design, data.y, epsilon, result.beta, result.residual)
+            _refuse_conflict(design, data.y, model, result.beta, result.from_middle)
         if not result.certificate.ok:
             break
         C *= GROWTH
     raise ConvergenceError(
-        f"With C=inf every row must lie within epsilon={epsilon:g} of the fit, and no such fit was "
+        f"With C=inf every row must lie within {model.tube_text} of the fit, and no such fit was "
         "found. Raise epsilon, or use a finite C."
     )
 
 
-def _infeasible(epsilon: float, why: str) -> InfeasibleError:
+def _infeasible(model: Model, why: str) -> InfeasibleError:
     message = (
-        f"With C=inf every row must lie within epsilon={epsilon:g} of the fit, {why}. Raise epsilon, or use a finite C."
+        f"With C=inf every row must lie within {model.tube_text} of the fit, {why}. Raise epsilon, or use a finite C."
     )
     return InfeasibleError(message, ("upper_tube", "lower_tube"))
 
 
-def _refuse_repeats(data: Data, epsilon: float) -> None:
+def _refuse_repeats(data: Data, model: Model) -> None:
     """No function of any kernel passes near two targets that are far apart at one point."""
-    X, y = data.X, data.y
+    X, y, epsilon = data.X, data.y, model.loss.epsilon
     if not isinstance(X, np.ndarray):
         return
     point = np.unique(X, axis=0, return_inverse=True)[1].ravel()
     highest = np.full(len(y), -np.inf)
     np.maximum.at(highest, point, y)
     if (highest[point] - y > 2 * epsilon + SAFETY * EPS * np.abs(y)).any():
-        raise _infeasible(epsilon, "and some equal rows of X have targets more than twice that apart")
+        raise _infeasible(model, "and some equal rows of X have targets further apart than the tube is wide")
 
 
-def _refuse_conflict(design: FeatureDesign, y: Array, epsilon: float, beta: Array, residual: Array) -> None:
+def _refuse_conflict(design: FeatureDesign, y: Array, model: Model, beta: Array, residual: Array) -> None:
     """If the support vectors alone cannot all be held, neither can all the rows."""
     import cvxpy as cp
 
@@ -78,6 +79,6 @@ def _refuse_conflict(design: FeatureDesign, y: Array, epsilon: float, beta: Arra
     A = dense(design.centred[0][rows])
     error = y[rows] - np.median(y) - A @ cp.Variable(A.shape[1])
     try:
-        refuse_conflict({"upper_tube": error <= epsilon, "lower_tube": -error <= epsilon})
+        refuse_conflict({"upper_tube": error <= model.loss.epsilon, "lower_tube": -error <= model.loss.epsilon})
     except InfeasibleError:
-        raise _infeasible(epsilon, "and no fit is that near to them all") from None
+        raise _infeasible(model, "and no fit is that near to them all") from None

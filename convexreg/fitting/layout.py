@@ -24,7 +24,8 @@ class Layout:
 
     The rows are those of the data, or of their factor, once for each curve. Then come those of penalties, those that
     keep curves apart, and those of constraints. When ε is a variable there are two intercepts, of the tube's upper and
-    lower edge, and each row of the data appears once for each.
+    lower edge, and each row of the data appears once for each. ``model`` is ``symmetric``, so the problem's
+    residuals are from the middle of the tube.
     """
 
     design: Design

@@ -47,12 +47,14 @@ def _on_rows(model: Model, design: Design) -> tuple[Problem, Layout]:
     else:
         features = design.explicit()
         A, centre = features.centred if model.intercept else (features.matrix, np.zeros(features.matrix.shape[1]))
-    layout = Layout(design, model, centre, origin(y) * n_intercepts, n_intercepts, len(y))
+    # The solvers fit the middle of the tube. The offset takes that back to f, for the function and its constraints.
+    middle = origin(y) * n_intercepts
+    layout = Layout(design, model.symmetric(), centre, middle - model.shift, n_intercepts, len(y))
     ridge = np.zeros(A.shape[1])
     ridge[: len(centre)] = model.l2 > 0
     C, loss = model.C / model.unit * design.data.weight, model.loss
     numbers = C * loss.lo, C * loss.hi, np.full(len(y), loss.epsilon), loss.q / C
-    problem = Problem(gram, A, ridge, 0 * ridge, y - layout.offset, *numbers, _offsets(centre, A), layout.offset)
+    problem = Problem(gram, A, ridge, 0 * ridge, y - middle, *numbers, _offsets(centre, A), middle)
     if model.nu is not None:
         return _with_free_tube(problem, model.nu), replace(layout, n_intercepts=2)
     return problem if layout.n_curves == 1 else _with_curves(problem, layout, C), layout

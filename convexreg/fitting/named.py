@@ -8,7 +8,7 @@ from .result import DualOfRows, Fit
 
 def named_values(fit: Fit, w: Array | None) -> dict[str, Numbers | None]:
     """The value of every variable, and the multiplier of every constraint, that a formulation may name."""
-    unit, residual = fit.model.unit, fit.residual
+    unit, residual = fit.model.unit, fit.from_middle
     (lo, hi), (xi_plus, xi_minus), (alpha, alpha_star) = fit.box, fit.slacks, _alphas(fit)
     # The tables take a slack of next to nothing for none, but the formulation's objective must count it.
     xi_plus = np.where(fit.beta >= hi, np.maximum(residual - fit.epsilon, 0.0), xi_plus)

@@ -48,7 +48,7 @@ class Refitter:
         design = self.design
         if not isinstance(design, KernelDesign) or not design.intercept or not runs_freely(models[0], self.options):
             return None
-        plain = all(model.is_plain_box for model in models)
+        plain = all(model.is_plain_box and model.shift == models[0].shift for model in models)
         return Sweep(models[0], design, quickest(models[0], self.options)) if plain else None
 
 

@@ -101,7 +101,7 @@ class Fit:
     function : callable
         All that ``predict`` needs.
     coef, intercept, epsilon
-        In the user's terms. A nonlinear kernel has no ``coef``.
+        In the user's terms. A nonlinear kernel has no ``coef``. ``epsilon`` is half of the tube's whole width.
     data : Data
         The rows that the user passed, or only their names. The properties below have an entry for each.
     """
@@ -175,6 +175,11 @@ class Fit:
             residual[self.data.kept] = self.evidence.residual
         return residual
 
+    @property
+    def from_middle(self) -> Array:
+        """The residual from the middle of the tube, whose edges are at ±``epsilon``."""
+        return self.residual - self.model.shift
+
     @cached_property
     def prediction(self) -> Array:
         """f(x). The residual of a far outlier has lost its digits, so there it is computed again."""
@@ -201,7 +206,7 @@ class Fit:
     @cached_property
     def excess(self) -> Array:
         """How far each residual is beyond the tube: exactly zero on its edge, and negative inside."""
-        excess = np.abs(self.residual) - self.epsilon
+        excess = np.abs(self.from_middle) - self.epsilon
         on_edge = np.abs(excess) <= ON_EDGE * self.y_scale
         if self.certificate.ok and not self.model.loss.q:
             on_edge |= (self.beta > self.box[0]) & (self.beta < self.box[1]) & (self.beta != 0)
@@ -212,7 +217,7 @@ class Fit:
     def slacks(self) -> tuple[Array, Array]:
         """ξ⁺ and ξ⁻."""
         outside = np.maximum(self.excess, 0.0)
-        above = outside * (self.residual > 0)
+        above = outside * (self.from_middle > 0)
         return above, outside - above
 
     @property

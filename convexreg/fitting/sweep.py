@@ -52,7 +52,7 @@ class _Known:
 
 
 class Sweep:
-    """The problems of one set of rows, for models that are ``is_plain_box``."""
+    """The problems of one set of rows, for models that are ``is_plain_box`` and have one ``shift``."""
 
     def __init__(self, model: Model, design: KernelDesign, options: Options) -> None:
         self.design, self.options, self.weight = design, options, design.data.weight

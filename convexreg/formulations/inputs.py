@@ -6,15 +6,18 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 
-from ..data import Data, training_data
+from ..data import Data, common_labels, training_data
 from ..design import Design, FeatureDesign, KernelDesign, kernel_design
 from ..features import Features
 from ..kernels import Linear, resolve
 from ..limits import require_explicit
 from ..model import Model
-from ..parameters import check_parameters
+from ..parameters import NONNEGATIVE, check_parameters, require
 from .formulation import Source
+
+TUBES = "Give a number, a tuple (above, below), or a list or an array with a value for each row."
 
 
 def constant(value: Any, name: str) -> Any:
@@ -57,6 +60,30 @@ class Inputs:
         require_explicit(self.n, self.n)
         return cp.quad_form(beta, cp.psd_wrap(constant(self.design.gram.matrix(), "K")))
 
+    def tube(self, epsilon: Any) -> tuple[Any, Any]:
+        """The half-widths above and below the fit, which are one object unless ``epsilon`` is a tuple."""
+        if not isinstance(epsilon, tuple):
+            return (both := self._half_width(epsilon, "epsilon")), both
+        if len(epsilon) != 2:
+            raise ValueError(f"A tuple for epsilon must be (above, below); got {len(epsilon)} values. {TUBES}")
+        return self._half_width(epsilon[0], "epsilon_plus"), self._half_width(epsilon[1], "epsilon_minus")
+
+    def _half_width(self, value: Any, name: str) -> Any:
+        shape = value.shape if isinstance(value, cp.Expression) else np.shape(value)
+        if shape not in ((), (self.n,)):
+            raise ValueError(f"epsilon has shape {shape}, and there are {self.n:,} rows. {TUBES}")
+        if shape or isinstance(value, cp.Expression):
+            self.symbolic = True
+        else:
+            require("epsilon", value, NONNEGATIVE)
+        if shape and not isinstance(value, cp.Expression):
+            if self.data.labels is not None:
+                common_labels({"y": pd.Series(self.data.y, self.data.labels), "epsilon": value})
+            for row, width in zip(self.data.index, value := np.asarray(value).tolist(), strict=True):
+                require(f"epsilon at row {row!r}", width, NONNEGATIVE)
+            value = np.array(value, float)
+        return constant(value, name)
+
     def weighted(self, values: Any) -> Any:
         """Each row's value times its weight."""
         return values if self.weight is None else cp.multiply(self.weight, values)
@@ -70,7 +97,7 @@ class Inputs:
         return cp.sum_squares(residual) if self.weight is None else self.total(cp.square(residual))
 
     def source(self, model: Callable[[], Model]) -> Source | None:
-        """The problem as a model on a design, from a function that makes the model, unless a parameter is symbolic."""
+        """The problem as a model on a design, from a function that makes the model, if each parameter is a number."""
         return None if self.symbolic else Source(self.design, replace(model(), textbook=None))
 
 

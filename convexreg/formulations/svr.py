@@ -21,8 +21,11 @@ def svr_primal(
     Parameters
     ----------
     X, y : array-like
-    C, epsilon : float or cvxpy.Parameter
+    C : float or cvxpy.Parameter
         With ``C=inf``, the hard margin, there are no slacks: every row must lie in the tube.
+    epsilon : float, array-like of shape (n_rows,), cvxpy.Parameter of either shape, or a tuple of two of these
+        A tuple is always (ε⁺, ε⁻), the half-widths above and below the fit. A list, an array or a Series always has
+        a value for each row, even if there are just two rows.
     kernel : str, kernel object or function
         With a kernel, the features are a factor Φ of K = ΦΦᵀ.
     sample_weight : array-like, optional
@@ -33,12 +36,15 @@ def svr_primal(
     >>> x = np.linspace(-1, 1, 101)
     >>> round(cr.solve(svr_primal(x, 1000 + 2 * x, C=1, epsilon=0.1)).value, 9)
     1.805
+    >>> round(float(cr.solve(svr_primal(x, 1000 + 2 * x, epsilon=(0.2, 0))).variables["b"]), 9)
+    999.9
     """
-    data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
+    data = Inputs(X, y, sample_weight, kernel, C=C)
+    epsilon_plus, epsilon_minus = data.tube(epsilon)
     X, y, source = data.features(), data.y, data.source(partial(model.svr, C, epsilon))
     if _is_hard(C):
-        return _hard_margin_primal(X, y, constant(epsilon, "epsilon"), data.data.kept, source)
-    C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
+        return _hard_margin_primal(X, y, epsilon_plus, epsilon_minus, data.data.kept, source)
+    C = constant(C, "C")
 
     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
     xi_plus, xi_minus = cp.Variable(data.n, name="xi_plus"), cp.Variable(data.n, name="xi_minus")
@@ -46,8 +52,8 @@ def svr_primal(
 
     objective = cp.Minimize(cp.sum_squares(w) / 2 + C * data.total(xi_plus + xi_minus))
     constraints = {
-        "upper_tube": residual <= epsilon + xi_plus,
-        "lower_tube": -residual <= epsilon + xi_minus,
+        "upper_tube": residual <= epsilon_plus + xi_plus,
+        "lower_tube": -residual <= epsilon_minus + xi_minus,
         "xi_plus_nonneg": xi_plus >= 0,
         "xi_minus_nonneg": xi_minus >= 0,
     }
@@ -58,13 +64,15 @@ def _is_hard(C: Any) -> bool:
     return not isinstance(C, cp.Expression) and inf == C
 
 
-def _hard_margin_primal(X: Any, y: Any, epsilon: Any, counted: Array | None, source: Source | None) -> Formulation:
+def _hard_margin_primal(
+    X: Any, y: Any, above: Any, below: Any, counted: Array | None, source: Source | None
+) -> Formulation:
     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
     residual = y - (X @ w + b)
     if counted is not None:  # a row of weight zero may lie anywhere
         residual = cp.multiply(constant(np.isin(np.arange(y.size), counted), "s"), residual)
 
-    constraints = {"upper_tube": residual <= epsilon, "lower_tube": -residual <= epsilon}
+    constraints = {"upper_tube": residual <= above, "lower_tube": -residual <= below}
     return Formulation(cp.Minimize(cp.sum_squares(w) / 2), constraints, source)
 
 
@@ -74,7 +82,8 @@ def svr_dual(
     """Minimise ½βᵀKβ + ε·Σ(α + α*) − yᵀβ, where β = α − α*, with Σβ = 0 and 0 ≤ α, α* ≤ C.
 
     Its optimal value is minus that of :func:`svr_primal`, whose parameters it takes. The multiplier of
-    ``balance`` is the intercept b, and those of ``alpha_box`` and ``alpha_star_box`` are the slacks.
+    ``balance`` is the intercept b, and those of ``alpha_box`` and ``alpha_star_box`` are the slacks. With an ε
+    for each side, the middle term is ε⁺·Σα + ε⁻·Σα*.
 
     Examples
     --------
@@ -84,14 +93,20 @@ def svr_dual(
     >>> round(cr.solve(f).value, 9), round(float(f.constraints["balance"].dual_value), 9)
     (-1.805, 1000.0)
     """
-    data = Inputs(X, y, sample_weight, kernel, C=C, epsilon=epsilon)
+    data = Inputs(X, y, sample_weight, kernel, C=C)
+    epsilon_plus, epsilon_minus = data.tube(epsilon)
     y, source, hard = data.y, data.source(partial(model.svr, C, epsilon)), _is_hard(C)
-    C, epsilon = constant(C, "C"), constant(epsilon, "epsilon")
+    C = constant(C, "C")
 
     alpha, alpha_star = cp.Variable(data.n, name="alpha"), cp.Variable(data.n, name="alpha_star")
     beta = alpha - alpha_star
 
-    objective = cp.Minimize(data.kernel_norm(beta) / 2 + epsilon * cp.sum(alpha + alpha_star) - y @ beta)
+    if epsilon_plus is epsilon_minus:
+        tube = _times(epsilon_plus, alpha + alpha_star)
+    else:
+        tube = _times(epsilon_plus, alpha) + _times(epsilon_minus, alpha_star)
+
+    objective = cp.Minimize(data.kernel_norm(beta) / 2 + tube - y @ beta)
     constraints = {
         "balance": cp.sum(beta) == 0,
         "alpha_nonneg": alpha >= 0,
@@ -104,6 +119,11 @@ def svr_dual(
         if data.data.kept is not None:
             constraints["dropped"] = beta[data.data.weight == 0] == 0
     return Formulation(objective, constraints, source)
+
+
+def _times(epsilon: Any, multipliers: Any) -> Any:
+    """Σ εᵢ·αᵢ, written ε·Σα if all rows have one ε."""
+    return epsilon @ multipliers if epsilon.shape else epsilon * cp.sum(multipliers)
 
 
 def nu_svr_primal(

@@ -43,7 +43,8 @@ class Comparer:
     def loss(self, further: float = 0.0) -> float:
         """The objective's part for the rows, at the predictions or ``further`` from the targets than they are."""
         residual, model = (self.y - self.predictions.T).T, self.fit.model
-        return model.C * model.total_loss(self.weight, residual + np.copysign(further, residual), self.fit.epsilon)
+        residual = residual + np.copysign(further, residual - model.shift)
+        return model.C * model.total_loss(self.weight, residual, self.fit.epsilon)
 
     def objective(self) -> float:
         """The objective of the function that ``predict`` uses."""
@@ -58,7 +59,7 @@ class Comparer:
         loss, curves = self.fit.model.loss, self.predictions.reshape(len(self.y), -1)
         if not loss.is_bounded:
             return
-        reach = self.y_scale + np.ptp(curves) + self.fit.epsilon + loss.q * loss.hi
+        reach = self.y_scale + np.ptp(curves) + self.fit.epsilon + abs(self.fit.model.shift) + loss.q * loss.hi
         nearer = np.clip(self.y, curves.min(axis=1) - reach, curves.max(axis=1) + reach)
         if (far := np.abs(nearer - self.y) > OUTLIER * reach).any():
             self.y = np.where(far, nearer, self.y)

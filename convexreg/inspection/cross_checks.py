@@ -72,7 +72,7 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
         if isinstance(fit.evidence, DualOfRows):
             layout = replace(lower(fit.model, judge.design)[1], crossings=fit.evidence.crossings)
             certificate = certificate if fit.constraints else in_extra_precision(certificate, layout, problem, point)
-            certified = layout.by_curve(problem.residual(point))
+            certified = layout.by_curve(problem.residual(point)) + fit.model.shift
             difference = np.abs(residual - certified) - 4 * EPS * np.abs(certified)  # an outlier's own rounding
             yield judge.values("predict() against the certified residuals", np.maximum(difference, 0.0), 0.0, 1e-6)
         certificate = certificate.rescaled(fit.model.unit)

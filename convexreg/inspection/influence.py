@@ -100,7 +100,7 @@ def _by_sweep(refitter: Refitter, fit: Fit, left: _LeftOut) -> None:
         with own_threads:  # counts this thread in, so that the products inside take no threads of their own
             for row, solved in zip(rows, leaving.without_each(rows), strict=True):
                 if solved is not None:
-                    left.record(row, solved.residual)
+                    left.record(row, solved.residual + fit.model.shift)
 
     pending = left.pending.nonzero()[0].tolist()
     batches = [pending[start : start + BATCH] for start in range(0, len(pending), BATCH)]

@@ -22,7 +22,7 @@ def warn_if_unusual(fit: Fit) -> None:
     flat = model.loss.epsilon and isinstance(evidence, DualOfRows) and not evidence.beta.any()
     if flat and 0 < (extent := np.ptp(fit.data.counted.y)) <= 2 * model.loss.epsilon:
         warn(
-            f"epsilon={model.loss.epsilon:g} covers all of y, whose range is {extent:.3g}, so the model is a constant. "
+            f"{model.tube_text} covers all of y, whose range is {extent:.3g}, so the model is a constant. "
             "Lower epsilon, or rescale y.",
             WideTubeWarning,
         )

@@ -20,7 +20,10 @@ def derivatives(fit: Fit) -> dict[str, float]:
         norm = float(np.sum(fit.beta * (fit.prediction - fit.function.b)))
     match name:
         case "svr_primal":
-            return {"C": model.total_loss(weight, fit.residual, fit.epsilon), "epsilon": -np.abs(fit.beta).sum()}
+            of_C = {"C": model.total_loss(weight, fit.residual, fit.epsilon)}
+            if not isinstance(given["epsilon"], tuple):
+                return of_C | {"epsilon": -np.abs(fit.beta).sum()}
+            return of_C | {"epsilon above": -fit.beta.clip(min=0).sum(), "epsilon below": fit.beta.clip(max=0).sum()}
         case "nu_svr_primal":
             tube = weight.sum() * fit.epsilon
             return {"C": model.total_loss(weight, fit.residual, fit.epsilon), "nu": model.C * tube}

@@ -137,7 +137,7 @@ class _Textbook:
     def _intercepts(self, dual: Formulation, values: dict[str, Array], level: float, rounding: float) -> Check:
         if not self.b_is_free:
             return self.judge.values("the equality's multiplier against b", level, values["b"], VALUES, rounding)
-        C, rest = self.fit.model.C * self.weight, self.y - self.X @ values["w"]
+        C, rest = self.fit.model.C * self.weight, self.y - self.fit.model.shift - self.X @ values["w"]
         tube_cost = (self.fit.model.nu or 0.0) * C.sum()
 
         def loss(b: Array | float, epsilon: Array | float) -> float:
@@ -151,7 +151,7 @@ class _Textbook:
     def _multipliers(self, primal: Formulation, values: dict[str, Array]) -> Iterator[Check]:
         judge, X, C = self.judge, self.X, self.fit.model.C * self.weight
         alpha, alpha_star, epsilon = values["alpha"], values["alpha_star"], values.get("epsilon", self.fit.epsilon)
-        residual = self.y - X @ values["w"] - values["b"]
+        residual = self.y - self.fit.model.shift - X @ values["w"] - values["b"]
         of_primal = primal.constraints["upper_tube"].dual_value - primal.constraints["lower_tube"].dual_value
         difference, name = of_primal - (alpha - alpha_star), "tube multipliers against α and α*"
 

@@ -35,7 +35,8 @@ def tube(model: Any, ax: Axes | None = None) -> Axes:
     reading.require_model(model, "tube", (SVR, NuSVR), "an SVR or a NuSVR")
     data = reading.training_rows(model)
     table = model.kkt_table().iloc[reading.counted(model)]
-    epsilon = model.result_.epsilon
+    epsilon, shift = model.result_.epsilon, model.result_.model.shift
+    above, below = epsilon + shift, epsilon - shift
     target = plain(data.target)
 
     ax = axes(ax)
@@ -52,7 +53,8 @@ def tube(model: Any, ax: Axes | None = None) -> Axes:
         ax.set(xlabel=f"predicted {target}", ylabel="residual (actual − predicted)")
 
     ax.plot(grid, middle, color=BLACK, linewidth=1.3, zorder=3, label="fit")
-    ax.fill_between(grid, middle - epsilon, middle + epsilon, color=SKY, alpha=0.25, label=f"tube, ε = {epsilon:.3g}")
+    widths = f"ε = {above:.3g} above, {below:.3g} below" if shift else f"ε = {epsilon:.3g}"
+    ax.fill_between(grid, middle - below, middle + above, color=SKY, alpha=0.25, label=f"tube, {widths}")
     _slacks(ax, x, height, (table["xi_plus"] - table["xi_minus"]).to_numpy())
     _by_region(ax, x, height, table["region"])
     legend(ax)
@@ -99,13 +101,13 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
 def _staircase(result: Fit, residual: Array) -> tuple[Array, Array]:
     """The corners of the graph of C·∂ℓ(r), a little beyond the residuals on both sides."""
     loss = result.model.loss
-    epsilon = result.epsilon
-    reach = 1.05 * max(np.abs(residual).max(), 1.5 * epsilon)
+    epsilon, shift = result.epsilon, result.model.shift
+    reach = 1.05 * max(np.abs(residual - shift).max(), 1.5 * epsilon)
     steepest = reach / loss.q if loss.q else np.inf
     lo = max(loss.lo, -steepest)
     hi = min(loss.hi, steepest)
     corners = np.array([-reach, loss.q * lo - epsilon, -epsilon, epsilon, loss.q * hi + epsilon, reach])
-    return corners, result.model.C / result.model.unit * np.array([lo, lo, 0.0, 0.0, hi, hi])
+    return corners + shift, result.model.C / result.model.unit * np.array([lo, lo, 0.0, 0.0, hi, hi])
 
 
 def _slacks(ax: Axes, x: Array, height: Array, slack: Array) -> None:

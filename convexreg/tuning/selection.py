@@ -21,6 +21,11 @@ def _shown(value: Any) -> str:
     return f"{value:g}" if is_number(value) else repr(value)
 
 
+def _level(value: Any) -> Any:
+    """A tube's two sides are as flexible as their mean."""
+    return sum(value) / 2 if isinstance(value, tuple) and len(value) == 2 and all(map(is_number, value)) else value
+
+
 @dataclass(frozen=True)
 class Scored:
     """The candidates, with their scores on each fold by the metric that decides."""
@@ -64,9 +69,10 @@ class Scored:
         """The sum over the parameters of the value's place on its grid, from 0 (stiffest) to 1."""
         total = 0.0
         for name, value in candidate.items():
-            if _short(name) in FLEXIBILITY and is_number(value):
-                values = self._values(name)[:: FLEXIBILITY[_short(name)]]
-                total += values.index(value) / max(len(values) - 1, 1)
+            if _short(name) in FLEXIBILITY and is_number(level := _level(value)):
+                levels = [_level(other.get(name)) for other in self.candidates]
+                values = sorted(set(filter(is_number, levels)))[:: FLEXIBILITY[_short(name)]]
+                total += values.index(level) / max(len(values) - 1, 1)
         return round(total, 9)
 
     def edges(self) -> list[str]:
