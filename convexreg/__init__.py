@@ -24,6 +24,7 @@ from .tuning.search import GridSearch
 
 if TYPE_CHECKING:
     from . import constraints, formulations, plot
+    from .estimators.grading import certify
     from .fitting.answer import solve
     from .formulations.formulation import Formulation
 
@@ -51,6 +52,7 @@ __all__ = [
     "UnboundedError",
     "WideTubeWarning",
     "basis",
+    "certify",
     "constraints",
     "formulations",
     "kernels",
@@ -59,7 +61,7 @@ __all__ = [
     "plot",
     "solve",
 ]
-_LATE = {"solve": ".fitting.answer", "Formulation": ".formulations.formulation"}
+_LATE = {"certify": ".estimators.grading", "solve": ".fitting.answer", "Formulation": ".formulations.formulation"}
 
 
 def __getattr__(name: str) -> Any:

@@ -37,6 +37,9 @@ class Certificate(Report):
         What the proof rests on, if that is not the data alone.
     scale : float
         What ``gap`` and ``floor`` are relative to.
+    broken, broken_by : tuple
+        For an answer that ``cr.certify`` graded, the names of the constraints that it breaks, and the most by which
+        it breaks each, in that constraint's own units.
     """
 
     primal_objective: float
@@ -49,11 +52,14 @@ class Certificate(Report):
     tol: float
     note: str = ""
     scale: float = 0.0
+    broken: tuple[str, ...] = ()
+    broken_by: tuple[float, ...] = ()
 
     @cached_property
     def ok(self) -> bool:
         """Whether both points are feasible, the gap is within its limit, and float64 resolves so small a gap."""
-        return bool(self.infeasibility <= self.feasibility_limit and self.gap <= self.gap_limit and self.resolved)
+        feasible = self.infeasibility <= self.feasibility_limit and not self.broken
+        return bool(feasible and self.gap <= self.gap_limit and self.resolved)
 
     @property
     def resolved(self) -> bool:
@@ -119,7 +125,8 @@ class Certificate(Report):
             ("primal infeasibility", f"{self.primal_residual:.1e}", f"{self.feasibility_limit:.1e}"),
             ("dual infeasibility", f"{self.dual_residual:.1e}", f"{self.feasibility_limit:.1e}"),
         ]
-        notes = [self.note] if self.note else []
+        notes = [f"It breaks {name!r} by {by:.3g}." for name, by in zip(self.broken, self.broken_by, strict=True)]
+        notes += [self.note] if self.note else []
         if not self.resolved:
             notes.append(f"Rounding in float64 can hide a gap of {self.floor:.0e}.")
         if self.ok and self.gap > self.tol:
