@@ -112,11 +112,14 @@ class Regressor(BaseRegressor):
         kind = paths.kind_of(show, result)
         if values is None:
             values = paths.default_values(parameter, fitted_with[parameter], result)
-        if np.ndim(values) != 1 or not len(values):
+        pairs = parameter == "epsilon" and isinstance(values, list) and any(isinstance(v, tuple) for v in values)
+        if not pairs and np.ndim(values) != 1 or not len(values):
             raise ValueError(f"values must be a list of at least one value of {parameter}; got {values!r}.")
         models = [self.with_params(**fitted_with | {parameter: value}).to_model() for value in values]
         with own_threads:
-            return paths.path_table(pd.Index(values, name=parameter), paths.fits_along(models, result), kind)
+            return paths.path_table(
+                pd.Index(values, name=parameter, tupleize_cols=False), paths.fits_along(models, result), kind
+            )
 
     def leave_one_out(self) -> pd.DataFrame:
         """What happens when each training row in turn is left out of the fit.
