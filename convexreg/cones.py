@@ -5,7 +5,7 @@ that its methods take.
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -112,6 +112,34 @@ class Semidefinite:
 Cone: TypeAlias = Power | Exponential | Semidefinite
 
 
+class Entries(NamedTuple):
+    """The nonzeros of a matrix, column by column, with the row and the column of each."""
+
+    data: Array
+    row: Array
+    col: Array
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Entries":
+        """Those of a sparse matrix."""
+        matrix = matrix.tocsc()
+        data, row = matrix.data, matrix.indices.astype(np.intp)
+        col = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
+        kept = slice(None) if data.all() else data != 0
+        return cls(data[kept], row[kept], col[kept], matrix.shape)
+
+    @property
+    def nnz(self) -> int:
+        """How many there are."""
+        return len(self.data)
+
+    def like(self, data: Array) -> Matrix:
+        """The matrix with other values in the same places."""
+        starts = self.col.searchsorted(np.arange(self.shape[1] + 1))
+        return sparse.csc_array((data, self.row.astype(np.int32), starts.astype(np.int32)), shape=self.shape)
+
+
 @dataclass(frozen=True)
 class ConeProgram:
     """The first ``n_equal`` rows are equations, those up to ``n_linear`` inequalities, and the rest ``curved``."""
@@ -126,12 +154,9 @@ class ConeProgram:
     curved: tuple[Cone, ...] = ()
 
     @cached_property
-    def entries(self) -> tuple[Matrix, Matrix]:
+    def entries(self) -> tuple[Entries, Entries]:
         """The nonzeros of P and of A, with their rows and columns."""
-        P, A = sparse.coo_array(self.P, copy=True), sparse.coo_array(self.A, copy=True)
-        P.eliminate_zeros()
-        A.eliminate_zeros()
-        return P, A
+        return Entries.of(self.P), Entries.of(self.A)
 
     @property
     def is_finite(self) -> bool:

@@ -12,6 +12,11 @@ SCREENING_ROWS = 2000  # below this, a solve on a sample and one on a band cost 
 MAX_DENSE_ROWS = 8000  # the interior point method on all of K takes a minute here
 MAX_RANK = 700  # a longer factor of K saves the interior point method nothing
 
+# A problem as it was written
+WIDEST_BAND = 16  # a variable in more rows than this is a coefficient, and a wider band costs more than sparse factors
+BORDER_FILL = 10  # the most by which storing the coefficients' columns densely may multiply the nonzeros
+MAX_PARAMETER_ENTRIES = 2000  # with more, compiling a sweep once for all values is slower than once for each
+
 # How the rows enter
 QUICK_FEATURES = 600  # an explicit feature map this long is quicker than its kernel matrix
 MAX_FEATURES = 2500  # and one this long is worth trying when the kernel matrix has lost too many digits

@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 
 from .. import thresholds
 from ..certificates.certificate import Certificate
@@ -14,24 +15,32 @@ from ..features import Features
 from ..formulations.formulation import Formulation, Source, load, variables_by_name
 from ..parameters import check_parameters
 from ..solvers.as_written import solve_as_written, unload
+from ..solvers.history import History
 from ..solvers.trace import Options, Trace
 from .fit import fit
 from .named import named_values
+from .result import Dual, Fit
 from .task import Task
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The optimal ``value``, the ``solver`` that found it, its ``certificate``, and the values by name."""
+    """The optimal ``value``, the ``solver`` that found it, its ``certificate``, and the values by name.
+
+    ``trace`` is the table of iterates, if ``cr.solve`` was asked for it.
+    """
 
     value: float
     solver: str
     certificate: Certificate = field(repr=False)
     variables: dict[str, Any] = field(repr=False)
     multipliers: dict[str, Any] = field(repr=False)
+    trace: pd.DataFrame | None = field(default=None, repr=False, compare=False)
 
 
-def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: str = "auto") -> Answer:
+def solve(
+    formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: str = "auto", trace: bool = False
+) -> Answer:
     """Solve a formulation, check the answer, and fill in its variables and dual values.
 
     The problem is compiled as it is written, and OSQP solves it in other units at most. That answer is polished,
@@ -44,8 +53,13 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: s
         The relative duality gap that the certificate asks for.
     solver : {"auto", "osqp", "structured"}
         ``"structured"`` takes only a formulation as the library made it. ``"auto"`` gives it such a formulation of
-        over 1,000 rows, or one for which OSQP's answer fails. For any other problem ``"auto"`` turns to Clarabel
-        if it is no QP or OSQP's answer fails. The answer's ``solver`` names the one whose point was used.
+        over 1,000 rows, or one for which OSQP's answer fails. For any other QP ``"auto"`` starts with a short run
+        of OSQP, or above 1,000 rows with an interior point method. It turns to Clarabel if the problem is no QP or
+        that answer fails. The answer's ``solver`` names the one whose point was polished.
+    trace : bool
+        Whether to record the iterates. The answer's ``trace`` is then a DataFrame with a row for each: its
+        ``objective``, ``primal_residual`` and ``dual_residual``, and the ``step`` that made it, such as ``"osqp"``.
+        The last row is the ``"polish"``, which is the answer. Recording does not change the solve.
 
     Raises
     ------
@@ -63,6 +77,8 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: s
     >>> answer = cr.solve(f)
     >>> answer.certificate.ok, f.variables["w"].value.round(9)
     (True, array([0.9]))
+    >>> list(cr.solve(f, solver="osqp", trace=True).trace["step"].unique())
+    ['osqp', 'polish']
     """
     check_parameters(tol=tol, solver=solver)
     if not isinstance(formulation, Formulation | cp.Problem):
@@ -70,22 +86,28 @@ def solve(formulation: Formulation | cp.Problem, tol: float = 1e-9, *, solver: s
     problem = formulation if isinstance(formulation, cp.Problem) else formulation.problem
     names = {c.id: name for name, c in formulation.constraints.items()} if problem is not formulation else {}
     constraints = {names.get(c.id, f"constraint {k + 1}"): c for k, c in enumerate(problem.constraints)}
-    variables, trace = variables_by_name(problem), Trace(Options(solver, tol))
+    variables, run = variables_by_name(problem), Trace(Options(solver, tol), history=History() if trace else None)
+    sign = unit = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    as_dual = False
     if isinstance(formulation, Formulation) and formulation.source is not None:
-        certificate, solver = _from_source(formulation, formulation.source, trace)
+        result = _from_source(formulation, formulation.source, run)
+        certificate, solver, as_dual = result.certificate, result.solver, "w" not in variables
+        sign, unit = 1.0, result.model.unit if isinstance(result.evidence, Dual) else np.nan
     elif solver == "structured":
         raise ValueError(
             "solver='structured' takes only a formulation as the library made it, with numbers for its parameters. "
             "Use solver='auto', or give the constraints to an estimator."
         )
     else:
-        certificate, solver = solve_as_written(problem, constraints, trace)
+        certificate, solver = solve_as_written(problem, constraints, run)
     values = {name: variable.value for name, variable in variables.items()}
     values |= formulation.primal_values() if isinstance(formulation, Formulation) else {}
-    return Answer(float(problem.value), solver, certificate, values, {n: c.dual_value for n, c in constraints.items()})
+    value, multipliers = float(problem.value), {name: c.dual_value for name, c in constraints.items()}
+    table = run.history and run.history.residuals(certificate, value, sign, unit, as_dual)
+    return Answer(value, solver, certificate, values, multipliers, table)
 
 
-def _from_source(formulation: Formulation, source: Source, trace: Trace) -> tuple[Certificate, str]:
+def _from_source(formulation: Formulation, source: Source, trace: Trace) -> Fit:
     """A library formulation, whose answer is polished and certified on the arrays that it was made from."""
     design, data, options = source.design, source.design.data, trace.options
     if data.kept is not None:
@@ -101,4 +123,4 @@ def _from_source(formulation: Formulation, source: Source, trace: Trace) -> tupl
         result = replace(result, function=function, data=Data(source.design.matrix, data.y, data.weight))
     values = named_values(result, result.w)
     load(formulation, values, values, certified=True)
-    return result.certificate, result.solver
+    return result

@@ -1,7 +1,8 @@
 """The start that OSQP gives: the model's own formulation goes in, and a point of the solvers' problem comes out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -9,6 +10,8 @@ import numpy as np
 
 from .. import formulations
 from ..arrays import EPS, TINY, Array, dense
+from ..certificates.certificate import Certificate
+from ..certificates.fenchel import certify
 from ..design import Design, FeatureDesign, KernelDesign, StreamedDesign
 from ..features import Features, PolynomialFeatures
 from ..formulations.formulation import Formulation
@@ -20,6 +23,8 @@ from ..solvers.trace import Trace
 from .layout import Layout
 
 REACH = 30  # multipliers rarely exceed this many times y_scale / K's diagonal, however large C is
+BALANCING_ROUNDS = 8
+SOME_ROOM = 1e-3  # of a multiplier on its bound: how freely it moves, beside one in the middle of its box
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,10 @@ class OsqpStart:
     def __call__(self, problem: Problem, trace: Trace) -> Iterator[Point]:
         limits = problem.is_constraint.nonzero()[0][self._n_crossings :]
         for stated, units, origins, turn in self._statements(problem, limits, trace):
-            for values, multipliers in osqp_answers(stated.problem, stated.constraints, units, origins, trace):
-                if turn is not None:
-                    values["w"] = turn @ values["w"]
-                point = self._point(problem, stated, values, multipliers, limits)
+            read = partial(self._point, problem, stated, limits, turn)
+            certified = partial(_certified, problem, read, trace.options.tol)
+            for answer in osqp_answers(stated.problem, stated.constraints, units, origins, trace, certified):
+                point = read(*answer)
                 if not trace.exhausted:
                     yield problem.snapped(point)
                 if trace.exhausted or trace.options.solver == "osqp":  # slower to polish, but snapping can unbalance it
@@ -130,7 +135,13 @@ class OsqpStart:
         }
 
     def _point(
-        self, problem: Problem, stated: Formulation, values: ByName, multipliers: ByName, limits: Array
+        self,
+        problem: Problem,
+        stated: Formulation,
+        limits: Array,
+        turn: Array | None,
+        values: ByName,
+        multipliers: ByName,
     ) -> Point:
         """The problem's β and θ, from the values and multipliers of the stated formulation."""
         layout, unit = self.layout, self.layout.model.unit
@@ -139,6 +150,8 @@ class OsqpStart:
         def rows(per_row: Array) -> Array:
             return np.ravel(per_row if kept is None else per_row[kept], order="F")
 
+        if turn is not None:
+            values["w"] = turn @ values["w"]
         if "upper_tube" in multipliers:
             values |= {"alpha": multipliers["upper_tube"] / unit, "alpha_star": multipliers["lower_tube"] / unit}
         if "alpha" in values:
@@ -183,6 +196,20 @@ class OsqpStart:
             w = multipliers["orthogonal"]
         b = multipliers.get("balance", zero) / model.unit
         return {"w": w, "b": b, "epsilon": multipliers.get("budget", zero)}
+
+
+def _certified(problem: Problem, read: Callable[..., Point], tol: float, *iterate: ByName) -> Certificate:
+    """The bounds that an iterate proves. ADMM's multipliers are feasible only in the limit, so they are moved."""
+    point = problem.clipped(read(*iterate))
+    beta, free = point.beta, problem.ridge == 0
+    A = dense(problem.A[:, free])
+    for _ in range(BALANCING_ROUNDS if problem.cost.any() else 1):
+        beta = np.clip(beta, problem.lo, problem.hi)
+        room = np.minimum(np.abs(beta), np.minimum(beta - problem.lo, problem.hi - beta)) + SOME_ROOM * np.abs(beta)
+        beta = beta + room * (A @ np.linalg.lstsq((A.T * room) @ A, problem.cost[free] - beta @ A)[0])
+    if not problem.cost.any():  # shrinking β into its box keeps Aᵀβ = 0
+        beta /= np.nanmax(np.where(beta > 0, beta / problem.hi, beta / problem.lo), initial=1.0)
+    return certify(problem, Point(beta, point.theta), tol)
 
 
 def _plain(design: Design, matrix: Array) -> Design:

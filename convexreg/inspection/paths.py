@@ -1,19 +1,21 @@
 """A model's fits along one parameter, and its solver's iterates, as tables."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..fitting.binding import restored
+from ..fitting.binding import bind, restored
 from ..fitting.fit import fit as solved
 from ..fitting.refitter import Refitter, design_key
 from ..fitting.result import DualOfRows, Fit
 from ..fitting.task import Task
 from ..model import Model
-from ..solvers.trace import Options, Trace
+from ..solvers.history import History
+from ..solvers.trace import Trace
 from .tables import REGIONS
 
 KINDS = ("coefficients", "multipliers", "regions")
@@ -100,12 +102,15 @@ def _labels(fit: Fit, kind: str) -> pd.Index:
 
 
 def iterates(fit: Fit) -> pd.DataFrame:
-    """The primal and the dual objective at each iterate of a new solve by the structured route."""
-    model, trace = fit.model, Trace(Options("structured"), history=[])
-    by_factor = model.loss.is_squared and not isinstance(fit.evidence, DualOfRows)
+    """The primal and the dual objective at each iterate of the solve that made the fit, which is run again."""
+    model, options, history = fit.stated, replace(fit.trace.options, verbose=False), History(bounds=True)
+    by_factor = model.loss.is_squared and not isinstance(fit.with_rows().evidence, DualOfRows)
     if model.constraints or not model.lowerable or by_factor or len(model.losses) > 1:
-        raise ValueError("Iterates are listed for one curve with a piecewise loss and no constraints, such as an SVR.")
-    last = solved(Task(model, restored(fit.with_rows()), trace)).certificate
-    rows = [(k, model.unit * primal, model.unit * dual) for k, primal, dual in trace.history or []]
-    rows.append((trace.n_iter + 1, last.primal_objective, last.dual_objective))
-    return pd.DataFrame(rows, columns=["iteration", "primal", "dual"]).set_index("iteration")
+        raise ValueError(
+            "Iterates are listed for one curve with a piecewise loss and no constraints, such as an SVR. "
+            "For any other model, see cr.solve(model.primal(), trace=True).trace."
+        )
+    data = fit.with_rows().data
+    design = bind(model, data, options, quiet=True) if model.term.basis is None else restored(fit)  # it may be random
+    again = solved(Task(model, design, Trace(options, history=history)))
+    return history.enclosures(again.certificate, again.model.unit)

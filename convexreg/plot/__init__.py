@@ -4,7 +4,8 @@ from .curves import fit, predicted, residuals
 from .geometry import bowl, terms
 from .margins import multipliers, tube
 from .searches import heat_map, path
-from .theory import convergence, kernel_matrix, losses
+from .solving import convergence, qp
+from .theory import kernel_matrix, losses
 
 __all__ = [
     "bowl",
@@ -16,6 +17,7 @@ __all__ = [
     "multipliers",
     "path",
     "predicted",
+    "qp",
     "residuals",
     "terms",
     "tube",

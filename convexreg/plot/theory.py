@@ -1,4 +1,4 @@
-"""The ingredients of the optimization: losses, kernel matrices, and the duality gap."""
+"""The ingredients of the optimization: losses and kernel matrices."""
 
 from typing import Any
 
@@ -11,8 +11,7 @@ from ..data import as_matrix
 from ..kernels import Precomputed, resolve
 from ..losses import epsilon_insensitive, huber, pinball, squared
 from ..parameters import check_parameters
-from . import reading
-from .style import BLACK, BLUE, GREY, VERMILION, axes, dots, legend, line_styles, spans_decades
+from .style import BLUE, GREY, VERMILION, axes, dots, legend, line_styles
 
 MOST_KERNEL_ROWS = 1_000  # more than the image has pixels; the eigenvalues of more would take seconds
 
@@ -121,43 +120,3 @@ def _spectrum(ax: Axes, eigenvalues: Array) -> None:
             )
     ax.set(yscale="log", xlabel="eigenvalue, by size", ylabel="absolute value")
     legend(ax)
-
-
-def convergence(model: Any, ax: Axes | None = None) -> Axes:
-    """The primal and the dual objective closing on the optimum, from ``model.iterates()``.
-
-    The optimum lies between them at every iterate. An inset shows their relative gap on a logarithmic axis.
-
-    Examples
-    --------
-    >>> import convexreg as cr
-    >>> convergence(cr.SVR(kernel="linear").fit([[0], [1], [2], [3]], [0, 1, 3, 3])).get_xlabel()
-    'iteration'
-    """
-    reading.require_model(model, "convergence")
-    table = model.iterates()
-    step = table.index.to_numpy()
-    primal = table["primal"].to_numpy()
-    dual = table["dual"].to_numpy()
-    optimum = primal[-1]
-    scale = "log" if spans_decades(step) else "linear"
-
-    ax = axes(ax)
-    ax.fill_between(step, dual, primal, color=GREY, alpha=0.15, linewidth=0)
-    ax.plot(step, primal, color=VERMILION, marker="v", markersize=4, label="primal")
-    ax.plot(step, dual, color=BLUE, marker="^", markersize=4, label="dual")
-    ax.axhline(optimum, color=BLACK, linewidth=0.8, linestyle="dashed", label=f"optimum, {optimum:.6g}")
-    ax.set(xscale=scale, xlabel="iteration", ylabel="objective")
-    legend(ax)
-
-    more_room_above = primal.max() - optimum > optimum - dual.min()
-    inset = ax.inset_axes((0.7, 0.58 if more_room_above else 0.1, 0.27, 0.25))
-    gap = np.maximum((primal - dual) / (abs(optimum) or 1.0), EPS)
-    inset.plot(step, gap, color=BLACK, linewidth=1, marker=".", markersize=3)
-    inset.set(xscale=scale, yscale="log")
-    inset.set_title("relative gap", fontsize="x-small", pad=3)
-    inset.tick_params(labelsize="x-small")
-    if scale == "linear":
-        for axis in (ax.xaxis, inset.xaxis):
-            axis.set_major_locator(MaxNLocator("auto", integer=True))
-    return ax

@@ -4,7 +4,7 @@ CVXPY compiles the problem and maps the answer back. The lower bound comes from 
 objective and the constraints are evaluated as the user wrote them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +12,13 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
+from .. import thresholds
 from ..arrays import EPS, TINY, Array
 from ..certificates.certificate import COARSEST_FLOOR, FEASIBILITY, SAFETY, ZERO, Certificate, from_gap
 from ..certificates.cone import (
     OUTLYING,
     ROUNDING,
+    Bound,
     is_at_infinity,
     is_convex,
     prices_a_positive_term,
@@ -30,6 +32,7 @@ from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict
 from .conic.candidates import Candidate, Search, endless_descent
+from .history import POLISH
 from .trace import Trace
 
 COMPARISON = cp.constraints.Inequality | cp.constraints.Equality
@@ -52,24 +55,44 @@ class Checked:
     coarse: bool = False  # it passes only by the floor of curved cones
 
 
-def solve_as_written(problem: cp.Problem, constraints: dict[str, Any], trace: Trace) -> tuple[Certificate, str]:
+@dataclass
+class Series:
+    """What lasts between solves of one problem: its ``last`` optimum, and if it ``compiles_once``, CVXPY's work."""
+
+    compiles_once: bool = False
+    last: Iterate | None = None
+
+
+def solve_as_written(problem: cp.Problem, constraints: Mapping[str, Any], trace: Trace) -> tuple[Certificate, str]:
     """Load a certified answer into the problem, or raise."""
+    require_solvable(problem, constraints)
+    with own_threads:
+        answer = solve_or_refuse(problem, constraints, trace, Series())
+    return answer.certificate, answer.solver
+
+
+def require_solvable(problem: cp.Problem, constraints: Mapping[str, Any]) -> None:
+    """Refuse a problem that is not convex, lacks a number or has no variables."""
     for name, constraint in constraints.items():
         require_convex(name, constraint)
     require_convex_objective(problem.objective)
     if not problem.variables():
         raise ValueError("The problem has no variables to solve for.")
+
+
+def solve_or_refuse(problem: cp.Problem, constraints: Mapping[str, Any], trace: Trace, series: Series) -> Checked:
+    """Load the next certified answer of a series, or say why there is none."""
     try:
-        with own_threads:
-            answer = solve_checked(problem, trace)
-            if answer is None or not answer.certificate.ok:
-                refuse_conflict(constraints)
-                refuse_unbounded(problem)
-                raise ConvergenceError(_failure(answer, trace))
+        answer = solve_checked(problem, trace, series=series)
+        if answer is None or not answer.certificate.ok:
+            refuse_conflict(dict(constraints))
+            refuse_unbounded(problem)
+            raise ConvergenceError(_failure(answer, trace))
     except BaseException:
         unload(problem)
         raise
-    return answer.certificate, answer.solver
+    series.last = answer.point
+    return answer
 
 
 def _failure(answer: Checked | None, trace: Trace) -> str:
@@ -116,15 +139,20 @@ def unload(problem: cp.Problem) -> None:
 
 
 def solve_checked(
-    problem: cp.Problem, trace: Trace, centred: bool = False, rounding: Callable[[], float] = float
+    problem: cp.Problem,
+    trace: Trace,
+    centred: bool = False,
+    rounding: Callable[[], float] = float,
+    series: Series | None = None,
 ) -> Checked | None:
     """Solve a convex problem, and load the best answer into it. None means that no solver gave any.
 
     If the data are ``centred``, their size is that of no fit, beside which a nearly exact fit counts as exact.
     ``rounding`` gives what the caller's change of variables adds to the floor, at the loaded point.
     """
+    series = series or Series()
     with np.errstate(all="ignore"):
-        compiled = Compiled(problem, quadratic=False)
+        compiled = Compiled(problem, quadratic=False, keep=series.compiles_once)
         if trace.options.solver == "osqp" and compiled.program.curved:
             raise ValueError("solver='osqp' takes only a QP, and this problem is none. Use solver='auto'.")
         if not compiled.program.is_finite:
@@ -134,6 +162,13 @@ def solve_checked(
         objective = problem.objective.expr
         nonnegative = objective.is_nonpos() if isinstance(problem.objective, cp.Maximize) else objective.is_nonneg()
         search = Search(compiled.program, trace, nonnegative or objective.is_constant())
+        if trace.options.solver == "auto" and trace.options.unlimited:
+            by_osqp = series.last is None and _rows(problem) <= thresholds.TEXTBOOK_ROWS
+            for candidate in search.quick_candidates(by_osqp, series.last):
+                if _is_clear(candidate.bound, trace.options.tol):
+                    answer = _judged(compiled, candidate, search, centred, rounding)
+                    if answer.certificate.ok and answer.certificate.gap <= trace.options.tol:
+                        return answer
         best, least, last = None, (True, np.inf, np.inf), np.inf
         for count, candidate in enumerate(_candidates(search)):
             try:
@@ -152,6 +187,16 @@ def solve_checked(
         if best is not None:
             compiled.load(best.point)
         return best
+
+
+def _rows(problem: cp.Problem) -> int:
+    """How many rows of data the problem seems to have: the longest side of any of its constants."""
+    return max((side for constant in problem.constants() for side in constant.shape), default=0)
+
+
+def _is_clear(proved: Bound, tol: float) -> bool:
+    """Whether a bound needs no allowance for rounding. Any other is left to the search in well-chosen units."""
+    return proved.holds and proved.unsettled <= tol and max(proved.gap, proved.floor) <= tol * abs(proved.value)
 
 
 def _candidates(search: Search) -> Iterator[Candidate]:
@@ -220,6 +265,8 @@ def _judged(
     coarse = certificate.gap_limit < certificate.gap <= CURVED_FLOOR and certificate.infeasibility <= FEASIBILITY
     if coarse := coarse and bool(program.curved):
         certificate = replace(certificate, floor=CURVED_FLOOR, note=f"{certificate.note} {CURVED_NOTE}")
+    if search.trace.history is not None:
+        search.trace.history.add(POLISH, search.trace.n_iter, certificate)
     return Checked(point, certificate.rescaled(sign), candidate.solver, coarse)
 
 

@@ -15,12 +15,14 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from ..arrays import EPS, Array, Matrix
+from ..arrays import EPS, TINY, Array, Matrix
 from ..cones import Cone, ConeProgram, Exponential, Power, Semidefinite
 from ..threads import held_at_fork
 from .conic.restating import restated
+from .history import Watch
 
 CVXPY_LOCK = held_at_fork(threading.RLock())  # CVXPY keeps global state while it compiles
+OSQP_SETTINGS = {"polishing": False, "verbose": False, "check_termination": 25, "adaptive_rho_interval": 50}
 NEARLY_FARKAS = 1e-8  # of −bᵀz: with Aᵀz below this, z is worth checking as the proof of a conflict
 
 # OSQP swaps the process's SIGINT handler while it runs, and two overlapping solves never swap it back.
@@ -66,14 +68,18 @@ class Iterate:
 
 
 class Compiled:
-    """A CVXPY problem in standard form, and the way back."""
+    """A CVXPY problem in standard form, and the way back.
 
-    def __init__(self, problem: cp.Problem, quadratic: bool) -> None:
+    A problem that follows CVXPY's DPP rules can ``keep`` the compiler's work for the next values of its parameters.
+    """
+
+    def __init__(self, problem: cp.Problem, quadratic: bool, keep: bool = False) -> None:
         solver = "OSQP" if quadratic else "CLARABEL"
         try:
             with CVXPY_LOCK:
                 stated = problem if quadratic else restated(problem)
-                data, self.chain, self.inverse = stated.get_problem_data(solver, ignore_dpp=True, solver_opts={})
+                afresh = not keep or stated is not problem
+                data, self.chain, self.inverse = stated.get_problem_data(solver, ignore_dpp=afresh, solver_opts={})
         except cp.SolverError as error:
             raise ValueError(f"CVXPY cannot state this problem as a continuous cone program: {error}") from None
         self.problem = problem
@@ -93,6 +99,17 @@ class Compiled:
         if self.turn is not None:
             A, b = sparse.csc_array(self.turn @ A), self.turn @ b
         self.program = ConeProgram(P, q, float(self.inverse[-1]["offset"]), A, b, dims.zero, n_linear, curved)
+
+    @property
+    def variables(self) -> list[Any]:
+        """CVXPY's variables, in the order in which they make up x."""
+        last = next(step for step in reversed(self.inverse) if hasattr(step, "var_offsets"))
+        return [last.id2var[each] for each in sorted(last.var_offsets, key=last.var_offsets.get)]
+
+    @property
+    def constraints(self) -> list[Any]:
+        """CVXPY's constraints, in the order of their rows. Those that the user wrote keep their ids."""
+        return [*self.inverse[-1]["eq_constr"], *self.inverse[-1]["other_constr"]]
 
     def load(self, point: Iterate) -> None:
         """Put a point into the problem's variables and constraints."""
@@ -151,39 +168,68 @@ def _turn(cones: tuple[Cone, ...], n_rows: int, head: float, tail: float) -> Mat
     return sparse.csr_array((np.append(diagonal, np.full(2 * len(u), head)), places), shape=(n_rows, n_rows))
 
 
-def call_osqp(program: ConeProgram, accuracy: float, iterations: int) -> Iterate | None:
-    """OSQP's last point, if it has one. Its own polishing is off: that prints, and fails without a word."""
+def osqp_matrices(program: ConeProgram) -> tuple[Matrix, Array, Matrix, Array, Array]:
+    """P's upper triangle, q, A, l and u."""
     lower = np.where(np.arange(len(program.b)) < program.n_equal, program.b, -np.inf)
-    matrices = _old_style(program.P, upper=True), program.q, _old_style(program.A), lower, program.b
+    return _old_style(program.P, upper=True), program.q, _old_style(program.A), lower, program.b
+
+
+def call_osqp(program: ConeProgram, accuracy: float, iterations: int, watch: Watch | None = None) -> Iterate | None:
+    """OSQP's last point, if it has one. Its own polishing is off: that prints, and fails without a word."""
+    matrices, iterations = osqp_matrices(program), max(iterations, 1)
     accuracies = {"eps_abs": accuracy, "eps_rel": accuracy, "eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12}
     with _ONE_OSQP:
         solver = osqp.OSQP(algebra="builtin")
         try:
             with redirect_stdout(_Muted()):  # it prints why it refuses bounds past 1e30, or a factorisation
-                solver.setup(*matrices, **accuracies, max_iter=max(iterations, 1), polishing=False, verbose=False)
+                solver.setup(*matrices, **accuracies, **OSQP_SETTINGS, max_iter=iterations)
         except osqp.OSQPException:
             return None
-        result = solver.solve(raise_error=False)
+        result = solver.solve(raise_error=False) if watch is None else _step_by_step(solver, iterations, watch)
     if result.info.status == "interrupted":
         signal.raise_signal(signal.SIGINT)  # OSQP swallowed the Ctrl-C, so hand it to Python's handler
         raise KeyboardInterrupt
     if "infeasible" in result.info.status or "convex" in result.info.status:
         return None
-    return _if_finite(Iterate(np.array(result.x, float), np.array(result.y, float), result.info.iter))
+    x, z = np.array(result.x, float), np.array(result.y, float)
+    return _if_finite(Iterate(x, z, result.info.iter, stalled=result.info.status != "solved"))
 
 
-def call_clarabel(program: ConeProgram, accuracy: float, iterations: int, steady: bool = False) -> Iterate | None:
+def _step_by_step(solver: Any, iterations: int, watch: Watch) -> Any:
+    """The same run, stopped after each iteration, since OSQP has no callback.
+
+    ADMM's state lasts from one call to the next. Only the count starts again, so what OSQP does at set counts is done
+    here: it tests for the end, and it adapts the step size ρ.
+    """
+    settings, rho = solver.settings, solver.settings.rho
+    accuracy = settings.eps_abs
+    for count in range(1, iterations + 1):
+        wanted = accuracy if count == iterations or not count % settings.check_termination else TINY
+        solver.update_settings(max_iter=1, eps_abs=wanted, eps_rel=wanted)
+        result = solver.solve(raise_error=False)
+        info = result.info
+        info.iter = count
+        if info.status == "interrupted" or "infeasible" in info.status or "convex" in info.status:
+            break
+        watch(count, info.obj_val, info.prim_res, info.dual_res, (result.x, result.y))
+        if info.status == "solved" and wanted == accuracy:
+            break
+        change = max(info.rho_estimate / rho, rho / info.rho_estimate)
+        if not count % settings.adaptive_rho_interval and change > settings.adaptive_rho_tolerance:
+            solver.update_settings(rho=(rho := info.rho_estimate))
+    return result
+
+
+def call_clarabel(
+    program: ConeProgram, accuracy: float, iterations: int, watch: Watch | None = None, steady: bool = False
+) -> Iterate | None:
     """Clarabel's last point, if it has one.
 
     Its Newton systems are regularised next to nothing, which gains digits. Dependent rows or columns make them
     singular, and so does the approach to a conflict. A ``steady`` solve regularises by √ε·‖A‖, with which they can be
     factored stably in any order.
     """
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.max_iter = max(iterations, 1)
-    settings.max_threads = 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
+    settings = _clarabel_settings(accuracy, iterations)
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-14
     if any(isinstance(cone, Semidefinite) for cone in program.curved):
         settings.dynamic_regularization_enable = False  # it takes their tiny pivots for errors, and stalls near 1e-8
@@ -191,7 +237,32 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int, steady
         settings.static_regularization_constant = 1e-11
     if steady:  # Clarabel scales the entries to 1, so the longest column gives the norm
         settings.static_regularization_constant = (EPS * np.bincount(program.entries[1].col).max(initial=1)) ** 0.5
+    return _run_clarabel(program, settings, watch)
+
+
+def rough_clarabel(program: ConeProgram, accuracy: float, iterations: int, watch: Watch | None) -> Iterate | None:
+    """The same for a start that will be polished. Refining each Newton step would double its time."""
+    settings = _clarabel_settings(accuracy, iterations)
+    settings.iterative_refinement_enable = False
+    return _run_clarabel(program, settings, watch)
+
+
+def _clarabel_settings(accuracy: float, iterations: int) -> Any:
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.max_iter = max(iterations, 1)
+    settings.max_threads = 1
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
     settings.chordal_decomposition_enable = False  # it would leave z to a completion of lower accuracy
+    return settings
+
+
+def _run_clarabel(program: ConeProgram, settings: Any, watch: Watch | None) -> Iterate | None:
+    def report(info: Any) -> bool:
+        if watch is not None and info.iterations:
+            watch(info.iterations, info.cost_primal, info.res_primal, info.res_dual, None)
+        return False  # go on
+
     A, b, turn = program.A, program.b, _turn(program.curved, len(program.b), 1.0, 2.0)
     if turn is not None:
         A, b = turn @ A, turn @ b
@@ -200,7 +271,10 @@ def call_clarabel(program: ConeProgram, accuracy: float, iterations: int, steady
     cones += [cone for _, cone in sorted(placed, key=lambda pair: pair[0])]
     P = _old_style(program.P, upper=True)
     try:
-        result = clarabel.DefaultSolver(P, program.q, _old_style(A), b, cones, settings).solve()
+        solver = clarabel.DefaultSolver(P, program.q, _old_style(A), b, cones, settings)
+        if watch is not None:
+            solver.set_termination_callback(report)
+        result = solver.solve()
     except BaseException as error:  # a Rust panic is no Exception, and its class cannot be imported
         if type(error).__name__ != "PanicException":
             raise

@@ -20,8 +20,12 @@ PATIENCE = 20  # iterations without a gain of 30%
 CONSTRAINT_START = 10  # a constraint holds back many rows, so its multiplier starts well above theirs
 SIDES = np.array([[1.0], [-1.0]])  # a variable's rise widens its lower slack and narrows its upper one
 
+Whole = Callable[[Point], tuple[Problem, Point]]  # from a point of some rows to all the rows, and a point of those
 
-def interior_point(problem: Problem, trace: Trace, accuracy: float = 1e-10, guess: Array | None = None) -> Point:
+
+def interior_point(
+    problem: Problem, trace: Trace, accuracy: float = 1e-10, guess: Array | None = None, whole: Whole | None = None
+) -> Point:
     """A point near the optimum, strictly inside the box. ``guess`` is an estimate of θ."""
     if problem.gram is None and isinstance(problem.A, np.ndarray):
         problem = replace(problem, A=np.asfortranarray(problem.A))  # long columns are quicker than short rows
@@ -38,7 +42,8 @@ def interior_point(problem: Problem, trace: Trace, accuracy: float = 1e-10, gues
         if stalled > PATIENCE or not path.advance(residual, products, gap):
             break
         trace.n_iter += 1
-        trace.report(problem, path.point)
+        shown = (problem, path.point) if whole is None or trace.history is None else whole(path.point)
+        trace.report("interior point", *shown)
     return path.point
 
 

@@ -42,7 +42,7 @@ def newton(problem: Problem, trace: Trace, guess: Array | None = None) -> Point 
         residual -= length * change
         point = Point(beta, point.theta + length * step)
         trace.n_iter += 1
-        trace.report(problem, point)
+        trace.report("newton", problem, point)
         before, curved = curved, np.equal(*problem.edges(beta))
         if length == 1 and (np.array_equal(before, curved) or np.abs(change).max() <= problem.rounding(point)):
             return point

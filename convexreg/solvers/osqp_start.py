@@ -1,18 +1,21 @@
 """A formulation's own problem, compiled by CVXPY, put in units that suit OSQP, and solved roughly."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
+from ..certificates.certificate import Certificate
 from .backends import Compiled, call_osqp
+from .history import Row
 from .trace import Trace
 
 # OSQP's accuracy and iterations. The polish needs little, so the second attempt is rarely made.
 ATTEMPTS = ((1e-3, 200), (1e-7, 20_000))
 PATIENCE = 2_000  # iterations after which the structured route, if it is allowed, is far quicker
+EACH_ITERATE = 200  # a certificate costs many iterations, so after these a history has the bounds of only some
 
 ByName = dict[str, Array]
 Units = dict[str, Array | float]
@@ -24,11 +27,13 @@ def osqp_answers(
     units: Units,
     origins: Mapping[str, float],
     trace: Trace,
+    certified: Callable[[ByName, ByName], Certificate],
 ) -> Iterator[tuple[ByName, ByName]]:
     """The variables and the multipliers of OSQP's unchecked answer, and then of a more accurate one.
 
     OSQP sees each named variable less its origin, over its unit. ``origins["balance"]`` is that of the multiplier
     of the constraint of that name, and ``units["objective"]`` the size of one row's part of the objective.
+    ``certified`` gives an iterate's bounds, for a history that wants them.
     """
     compiled = Compiled(problem, quadratic=True)
     program = compiled.program
@@ -58,15 +63,28 @@ def osqp_answers(
     P.data /= objective
     scaled = replace(program, P=P, q=q / objective, A=A, b=b / rows)
 
+    def unscaled(x: Array, z: Array) -> tuple[Array, Array]:
+        return x_origin + x * columns, z_origin + z * objective / rows
+
+    def by_name(x: Array, z: Array) -> tuple[ByName, ByName]:
+        return (
+            {name: x[place].reshape(variables[name].shape, order="F") for name, place in of_variable.items()},
+            {name: z[place].reshape(constraints[name].shape, order="F") for name, place in of_constraint.items()},
+        )
+
+    def watch(count: int, _: float, primal: float, dual: float, point: tuple[Array, Array] | None) -> None:
+        assert trace.history is not None and point is not None
+        x, z = unscaled(*point)
+        if not trace.history.bounds:
+            trace.history.rows.append(Row("osqp", trace.n_iter + count, (program.objective(x), primal, dual)))
+        elif count <= EACH_ITERATE or not count % 25:
+            trace.history.add("osqp", trace.n_iter + count, certified(*by_name(x, z)))
+
     for accuracy, iterations in ATTEMPTS:
-        iterations = iterations if trace.options.solver == "osqp" else min(iterations, PATIENCE)
-        if (point := call_osqp(scaled, accuracy, trace.allowance(iterations))) is not None:
+        iterations = trace.allowance(iterations if trace.options.solver == "osqp" else min(iterations, PATIENCE))
+        if (point := call_osqp(scaled, accuracy, iterations, None if trace.history is None else watch)) is not None:
             trace.n_iter += point.iterations
-            x, z = x_origin + point.x * columns, z_origin + point.z * objective / rows
-            yield (
-                {name: x[place].reshape(variables[name].shape, order="F") for name, place in of_variable.items()},
-                {name: z[place].reshape(constraints[name].shape, order="F") for name, place in of_constraint.items()},
-            )
+            yield by_name(*unscaled(point.x, point.z))
 
 
 def _rows_of(constraints: Mapping[str, cp.Constraint], n_equal: int, n_rows: int) -> dict[str, slice]:

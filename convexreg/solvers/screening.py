@@ -6,6 +6,7 @@ and Koenker (1997) for quantile regression.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -32,7 +33,7 @@ def screened(problem: Problem, trace: Trace, guess: Array | None = None) -> Poin
     n, d = problem.A.shape
     n_sample = max(1, int(0.8 * (d * n * n) ** (1 / 3)))
     n_band = int(BAND_WIDTH * n * (d / n_sample) ** 0.5)
-    if n < thresholds.SCREENING_ROWS or n_band > 0.55 * n or trace.allowance(n) < n or trace.history is not None:
+    if n < thresholds.SCREENING_ROWS or n_band > 0.55 * n or trace.allowance(n) < n:
         return problem.snapped(interior_point(problem, trace))
     always, reach = problem.is_constraint | (problem.q > 0), _reach(problem)
     theta = _sample_fit(problem, trace, n_sample, always, reach) if guess is None else guess
@@ -48,7 +49,8 @@ def screened(problem: Problem, trace: Trace, guess: Array | None = None) -> Poin
         band = (always | (distance <= width)).nonzero()[0]
         beta = best_multiplier(residual, problem.lo, problem.hi, problem.epsilon, problem.q)
         part = _one_sided(problem.restricted(band, beta), residual[band], width * reach[band], always[band])
-        solved = part.snapped(interior_point(part, trace, BAND_ACCURACY if coarse else 1e-10, theta))
+        whole = partial(_among, problem, band, beta)
+        solved = part.snapped(interior_point(part, trace, BAND_ACCURACY if coarse else 1e-10, theta, whole))
 
         present = problem.y - times(problem.A, solved.theta)
         beta[band] = solved.beta
@@ -88,7 +90,15 @@ def _sample_fit(problem: Problem, trace: Trace, n_sample: int, always: Array, re
     rows = (np.random.default_rng(0).random(len(chance)) < chance).nonzero()[0]
     sample = problem.take(rows)
     weighted = replace(sample, lo=sample.lo / chance[rows], hi=sample.hi / chance[rows])
-    return interior_point(weighted, trace, SAMPLE_ACCURACY).theta
+    none = problem.zero().beta  # the sample's multipliers are outside the rows' own boxes
+    return interior_point(weighted, trace, SAMPLE_ACCURACY, whole=lambda at: (problem, Point(none, at.theta))).theta
+
+
+def _among(problem: Problem, band: Array, fixed: Array, point: Point) -> tuple[Problem, Point]:
+    """A point of the band, with the ``fixed`` multipliers of the other rows."""
+    beta = fixed.copy()
+    beta[band] = point.beta
+    return problem, Point(beta, point.theta)
 
 
 def _one_sided(part: Problem, residual: Array, width: Array, always: Array) -> Problem:

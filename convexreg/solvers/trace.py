@@ -1,6 +1,6 @@
 """What the user asked of a solve, and the record of what then ran."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
@@ -11,6 +11,7 @@ from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
 from ..display import Cells, Report
 from ..problem import Point, Problem
+from .history import POLISH, History, Watch
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Trace(Report):
     options: Options = Options()
     steps: list[Step] = field(default_factory=list)
     n_iter: int = 0
-    history: list[tuple[int, float, float]] | None = None  # if a list, it receives (iteration, primal, dual)
+    history: History | None = None  # it receives the iterates, if anyone wants them
     _bar: "tqdm[NoReturn] | None" = None
 
     @property
@@ -74,11 +75,15 @@ class Trace(Report):
 
     def record(self, kind: str, name: str, certificate: Certificate | None = None) -> None:
         """Add a step, with its verdict if it has one."""
+        if kind == "route" and self.history is not None:  # an earlier route did not make the answer
+            self.history.rows.clear()
         if certificate is None:
             self.steps.append(Step(kind, name))
         else:
             self.steps.append(Step(kind, name, certificate.gap, certificate.ok))
             self.show(certificate.gap)
+            if self.history is not None:
+                self.history.add(POLISH, self.n_iter, certificate)
 
     def allowance(self, wanted: int) -> int:
         """As many of ``wanted`` further iterations as the user's ``max_iter`` leaves."""
@@ -90,12 +95,16 @@ class Trace(Report):
         """Whether the user's ``max_iter`` is used up."""
         return not self.allowance(1)
 
-    def report(self, problem: Problem, point: Point) -> None:
-        """Show or record the gap at the present point, if anyone wants it: that costs a certificate."""
+    def watch(self, solver: str, value: Callable[[float], float]) -> Watch | None:
+        """What records the run that a solver is about to make. ``value`` takes its objective to the problem's units."""
+        return None if self.history is None else self.history.watch(solver, self.n_iter, value)
+
+    def report(self, solver: str, problem: Problem, point: Point, ahead: int = 0) -> None:
+        """Show or record the gap at a point ``ahead`` of the count, if anyone wants it: that costs a certificate."""
         if self.options.verbose or self.history is not None:
             certificate = certify(problem, point, self.options.tol)
             if self.history is not None:
-                self.history.append((self.n_iter, certificate.primal_objective, certificate.dual_objective))
+                self.history.add(solver, self.n_iter + ahead, certificate)
             self.show(certificate.gap)
 
     def show(self, gap: float) -> None:

@@ -175,8 +175,6 @@ class _Blocks:
             goal = max(goal, BLOCK_GAIN if matrix is not self.whole_matrix else BLOCK_GAIN / 2)
         elif self.rounds < 3:  # steps cost less than a round does, so take all that float32 can use
             goal, max_steps = max(SINGLE_DIGITS / 15, 0.9 * PRECISION * problem.y_scale / self.violation), 2000
-        if self.trace.history is not None:
-            max_steps = min(max_steps, 1 + self.trace.n_iter // 4)
 
         part = block if n_active == len(self.beta) else rows  # a slice, where it can be, spares the copies
         before, unit = self.beta[part].copy(), self.violation
@@ -187,6 +185,13 @@ class _Blocks:
         box = problem.lo[part], problem.hi[part], problem.epsilon[part] / unit
         allowed = self.trace.allowance(max_steps)
         steps = solve_block(matrix, residual / unit, after, *box, starts, unit / self.size, goal, allowed)
+        count = 1 + self.trace.n_iter // 4
+        while self.trace.history is not None and count < steps:  # the same steps again, stopped early
+            beta, early = self.beta.copy(), before.copy()
+            solve_block(matrix, residual / unit, early, *box, starts, unit / self.size, goal, count)
+            beta[part] = early
+            self.trace.report("smo", problem, Point(beta, self.levels), count)
+            count += 1 + (self.trace.n_iter + count) // 4
 
         self.trace.n_iter += steps
         self.rounds += 1
@@ -220,7 +225,7 @@ class _Blocks:
     def report(self) -> None:
         """A report costs a pass over the kernel, so a progress bar gets them ever more rarely."""
         if self.trace.history is not None or self.trace.options.verbose and self.rounds.bit_count() <= 2:
-            self.trace.report(self.problem, self.point())
+            self.trace.report("smo", self.problem, self.point())
 
     def point(self) -> Point:
         return Point(self.beta.copy(), self.levels)

@@ -36,7 +36,7 @@ class _Surface:
 
 def polished(program: ConeProgram, x: Array, z: Array) -> Iterator[tuple[Array, Array]]:
     """Points that solve the KKT equations on an active set, which is corrected after each."""
-    if not all(_has_surface(cone) for cone in program.curved):
+    if not can_polish(program):
         return
     A, linear = sparse.csr_array(program.A), slice(program.n_linear)
     slack, equation = program.b - A @ x, np.arange(program.n_linear) < program.n_equal
@@ -69,8 +69,9 @@ def polished(program: ConeProgram, x: Array, z: Array) -> Iterator[tuple[Array, 
         active, states = corrected, revised
 
 
-def _has_surface(cone: Cone) -> bool:
-    return isinstance(cone, Exponential) or isinstance(cone, Power) and cone.n_heads <= 2
+def can_polish(program: ConeProgram) -> bool:
+    """Whether the boundary of each curved cone has the form that the model needs."""
+    return all(isinstance(c, Exponential) or isinstance(c, Power) and c.n_heads <= 2 for c in program.curved)
 
 
 def _depth(cone: Cone, v: Array) -> Array:

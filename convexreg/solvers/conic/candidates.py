@@ -20,14 +20,16 @@ from ...certificates.cone import (
     violations,
 )
 from ...cones import ConeProgram, Semidefinite
+from ...lazy import cached_property
 from ..backends import Iterate, call_clarabel, call_osqp
 from ..trace import Options, Trace
-from .active_set import polished
+from .active_set import can_polish, polished
 from .interior import pulled_inside, tightened
 from .outliers import pulled_in, pushed_out
 from .pairs import Paired
+from .quick import optima
 from .restoring import dual_feasible, primal_feasible
-from .scaling import Scaled, affordable, moved, offset_in_costs, scaled, shortfall, sizes
+from .scaling import Scaled, affordable, moved, offset_in_costs, plain_sizes, scaled, shortfall, sizes
 
 OSQP_WORK = 3e8  # nonzeros times iterations, after which Clarabel is the quicker way to a start
 OSQP_ACCURACY = 1e-7
@@ -55,11 +57,28 @@ class Search:
     def __init__(self, program: ConeProgram, trace: Trace, nonnegative: bool = False) -> None:
         self.original, self.pairs, self.trace, self.nonnegative = program, Paired(program), trace, nonnegative
         self.program = self.pairs.program
-        self.sizes = affordable(self.program, sizes(self.program))
         self.conflict = False  # proved
         self._primal: Candidate | None = None
         self._dual: Candidate | None = None
         self._anchor: tuple[ConeProgram, Iterate | None] | None = None
+
+    @cached_property
+    def sizes(self) -> Array:
+        """How large each variable is likely to be."""
+        return affordable(self.program, sizes(self.program))
+
+    def quick_candidates(self, by_osqp: bool, warm: Iterate | None) -> Iterator[Candidate]:
+        """Those of the first attempt, from OSQP's point, from the ``warm`` optimum of a similar program, or neither."""
+        program = self.program
+        if not can_polish(program):
+            return
+        units = scaled(program, plain_sizes(program), np.zeros(len(program.q)))
+        if warm is not None:
+            fits = program is self.original and (warm.x.shape, warm.z.shape) == (program.q.shape, program.b.shape)
+            warm = Iterate(*units.inward(warm.x, warm.z), 0) if fits else None
+        if units.program.is_finite:
+            for x, z, solver in optima(units, self.trace, by_osqp, warm):
+                yield self._as_given(self._restored(units, x, z, solver))
 
     def candidates(self) -> Iterator[Candidate]:
         """Solve in the units that the data suggest, and failing that in the user's own."""
@@ -114,8 +133,8 @@ class Search:
         local, prepaid, refine = self.program, np.zeros(len(self.program.b)), False
         units = scaled(local, columns, np.zeros(len(columns)))
         for attempt in range(self.trace.options.rescalings if first else (self.trace.options.rescalings + 1) // 3):
-            last = None
-            for solver, point in self._starts(units.program, first and not attempt):
+            last, units = None, replace(units, constant=units.constant - float(prepaid @ self.program.b))
+            for solver, point in self._starts(units, first and not attempt):
                 if point.suspects == "conflict" and self._is_conflict(units, point.z):
                     self.conflict = True
                     return
@@ -146,8 +165,8 @@ class Search:
                 value = abs(local.objective(step) - local.constant)
             units = scaled(local, size, origin, value)
 
-    def _starts(self, program: ConeProgram, first: bool) -> Iterator[tuple[str, Iterate]]:
-        if not program.is_finite:
+    def _starts(self, units: Scaled, first: bool) -> Iterator[tuple[str, Iterate]]:
+        if not (program := units.program).is_finite:
             return
         only_osqp, attempts = self.trace.options.solver == "osqp", []
         if not program.curved and (only_osqp or first and self.trace.options.solver != "clarabel"):
@@ -157,14 +176,15 @@ class Search:
             attempts += [("clarabel", call_clarabel, accuracy, CLARABEL_ITERATIONS) for accuracy in CLARABEL_ACCURACIES]
         before = point = None
         for solver, call, accuracy, iterations in attempts:
-            if (point := call(program, accuracy, self.trace.allowance(iterations))) is not None:
+            watch = self.trace.watch(solver, units.value)
+            if (point := call(program, accuracy, self.trace.allowance(iterations), watch)) is not None:
                 self.trace.n_iter += point.iterations
                 if before is None or not np.array_equal(point.x, before.x):
                     yield solver, point
                 before = point
         if not only_osqp and (point is None or point.stalled):
-            iterations = self.trace.allowance(CLARABEL_ITERATIONS)
-            if (point := call_clarabel(program, CLARABEL_ACCURACIES[-1], iterations, steady=True)) is not None:
+            iterations, watch = self.trace.allowance(CLARABEL_ITERATIONS), self.trace.watch("clarabel", units.value)
+            if (point := call_clarabel(program, CLARABEL_ACCURACIES[-1], iterations, watch, steady=True)) is not None:
                 self.trace.n_iter += point.iterations
                 yield "clarabel", point
 

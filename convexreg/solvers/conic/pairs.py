@@ -16,7 +16,7 @@ class Paired:
         self.program, self.n_rows = original, len(original.b)
         rows = np.arange(original.n_equal, original.n_linear)
         # Opposite rows have opposite products with any vector. A chance match would only fail the proof.
-        products = (original.A @ np.random.RandomState(0).uniform(1, 2, len(original.q)))[rows]
+        products = (original.A @ (2 + np.sin(np.arange(len(original.q)) ** 2.0)))[rows]
         keys = (products + 1j * original.b[rows]) * np.sign(products)
         up, down = products > 0, products < 0
         _, first, second = np.intersect1d(keys[up], keys[down], return_indices=True)

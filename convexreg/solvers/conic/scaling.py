@@ -34,6 +34,19 @@ class Scaled:
     rows: Matrix
     unit: float
     prepaid: Array | float = 0.0  # the multipliers of equations that were moved into q
+    constant: float = 0.0
+
+    def value(self, objective: float) -> float:
+        """The original's objective."""
+        return self.constant + self.unit * objective
+
+    def inward(self, x: Array, z: Array) -> tuple[Array, Array]:
+        """The original's variables and multipliers in these units."""
+        diagonal = self.rows.diagonal()
+        z = z / self.unit
+        if self.rows.nnz > len(z):  # each entry off the diagonal is in a row that no other such entry feeds
+            z = 2 * z - self.rows.T @ (z / diagonal)
+        return (x - self.origin) / self.columns, z / diagonal
 
     def x(self, x: Array) -> Array:
         """The original's variables."""
@@ -41,7 +54,7 @@ class Scaled:
 
     def z(self, z: Array) -> Array:
         """The original's multipliers."""
-        return self.prepaid + self.unit * (self.rows.T @ z)
+        return self.prepaid + self.unit * (self.rows.data * z if self.rows.nnz == len(z) else self.rows.T @ z)
 
 
 def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
@@ -93,6 +106,15 @@ def sizes(program: ConeProgram, guess: Array | None = None) -> Array:
             break
         trust = revised
     return np.exp(np.clip(logs[:n], -300, 300))
+
+
+def plain_sizes(program: ConeProgram) -> Array:
+    """A guess in one pass: the size at which each variable's terms are as large as a typical constant."""
+    A, n = program.A, len(program.q)
+    filled = np.diff(A.indptr) > 0
+    entries = np.ones(n)
+    entries[filled] = np.add.reduceat(np.abs(A.data), A.indptr[:-1][filled]) / np.diff(A.indptr)[filled]
+    return (_typical(program.b) or 1.0) / np.where(entries > 0, entries, 1.0)
 
 
 def _is_limit(program: ConeProgram) -> Array:
@@ -165,10 +187,12 @@ def scaled(program: ConeProgram, columns: Array, origin: Array, value: float = n
     q, curvature = columns * program.q, P.data * columns[P.row] * columns[P.col]
     slope, curve = _typical(q), _typical(curvature[P.row == P.col])
     unit = max(min(max(slope, curve), value), STEEPEST * max(np.abs(q).max(), curve)) or 1.0
-    A = sparse.csc_array((A.data * columns[A.col], (A.row, A.col)), shape=(m, len(q)))
-    P = sparse.csc_array((curvature / unit, (P.row, P.col)), shape=P.shape)
-    result = replace(program, P=P, q=q / unit, constant=0.0, A=sparse.csc_array(rows @ A), b=rows @ program.b)
-    return Scaled(result, origin, columns, rows, unit)
+    if rows.nnz == m:  # it is diagonal
+        entries = A.like(A.data * columns[A.col] * rows.data[A.row])
+    else:
+        entries = sparse.csc_array(rows @ A.like(A.data * columns[A.col]))
+    result = replace(program, P=P.like(curvature / unit), q=q / unit, constant=0.0, A=entries, b=rows @ program.b)
+    return Scaled(result, origin, columns, rows, unit, constant=program.constant)
 
 
 def affordable(program: ConeProgram, columns: Array) -> Array:
@@ -202,11 +226,13 @@ def _balanced(program: ConeProgram, terms: Array) -> Matrix:
             column.append(cone.rows[:, 1])
         size[cone.rows] = part
     values[0] = 1 / size
+    if len(values) == 1:
+        return sparse.csr_array((values[0], every, np.arange(len(terms) + 1)), shape=(len(terms),) * 2)
     places = np.concatenate(row), np.concatenate(column)
     return sparse.csr_array((np.concatenate(values), places), shape=(len(terms),) * 2)
 
 
 def _typical(values: Array) -> float:
     """The median size of the entries that are not zero."""
-    sizes = np.abs(values[values != 0])
-    return float(np.median(sizes)) if len(sizes) else 0.0
+    sizes = np.sort(np.abs(values[values != 0]))
+    return float(sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2 if len(sizes) else 0.0

@@ -1,0 +1,128 @@
+"""The Newton equations of a regression, solved in time that is linear in its rows.
+
+A few variables, the coefficients, appear in many rows. Each of the others, such as a slack, appears in a few. So
+P + AᵀWA is a narrow band with a dense border. The band is eliminated first, which leaves a small dense matrix.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from ... import thresholds
+from ...arrays import EPS, Array, Matrix
+
+PROXIMAL = 1e-10  # added to the diagonal, so that a variable which no equation holds stays where it is
+
+Step = Callable[[Array, Array], tuple[Array, Array]]
+
+
+class Bordered:
+    """P and A, with the ``long`` columns apart from the others, which are in the order of their ``band``."""
+
+    def __init__(self, P: Matrix, A: Matrix, long: Array, band: Array, pairs: tuple[Array, ...], width: int) -> None:
+        self.P, self.A, self.long, self.band, self.width = P, A, long, band, width
+        self.transposed = A.T
+        self._places, self._products, self._rows = pairs
+        self._of_band = _columns(A, band)
+        self._of_band_transposed = self._of_band.T
+        self._of_long = _dense_columns(A, long)
+        self._curved_border = _dense_columns(P, long)
+
+    def factored(self, weights: Array) -> Step | None:
+        """The function from (f, g) to the (x, z) with Px + Aᵀz = f and z = W(Ax − g), unless that is singular."""
+        long, band = self.long, self.band
+        entries = self._products * np.append(weights, 1.0)[self._rows]
+        if (inverse := _band_inverse(self._places, entries, len(band), self.width)) is None:
+            return None
+        factor = following = np.zeros((len(band), 0))
+        if len(long):
+            following = inverse(
+                self._curved_border[band] + self._of_band_transposed @ (weights[:, None] * self._of_long)
+            )
+            # The Schur complement is formed as a sum of squares. As a difference it would lose the small weights.
+            left = self._of_long - self._of_band @ following
+            left *= np.sqrt(weights)[:, None]
+            moves = np.zeros((len(long) + len(band), len(long)))
+            moves[band], moves[long, np.arange(len(long))] = -following, 1.0
+            schur = left.T @ left + moves.T @ (self.P @ moves)
+            schur.flat[:: len(long) + 1] += PROXIMAL + 10 * EPS * schur.diagonal()
+            factor, failed = lapack.dpotrf(schur)
+            if failed:
+                return None
+
+        def step(f: Array, g: Array) -> tuple[Array, Array]:
+            x = f + self.transposed @ (weights * g)
+            own = x[band]
+            if len(long):
+                x[long] = border = lapack.dpotrs(factor, x[long] - own @ following)[0]
+            x[band] = inverse(own[:, None])[:, 0] - (following @ border if len(long) else 0.0)
+            return x, weights * (self.A @ x - g)
+
+        return step
+
+
+def bordered(P: Matrix, A: Matrix) -> Bordered | None:
+    """The equations of these two matrices in compressed columns, if they have that shape."""
+    (m, n), widest = A.shape, thresholds.WIDEST_BAND
+    is_long = (np.diff(A.indptr) + np.diff(P.indptr) > widest) | (n <= widest)
+    long, band = is_long.nonzero()[0], (~is_long).nonzero()[0]
+    if (m + n) * len(long) > thresholds.BORDER_FILL * (A.nnz + P.nnz + thresholds.FEW_NONZEROS):
+        return None
+    column, at = _entries(A, band)
+    order = np.argsort(A.indices[at], kind="stable")
+    row, column, value = A.indices[at][order], column[order], A.data[at][order]
+    if (row[widest:] == row[:-widest]).any():  # a long row would fill the band
+        return None
+    parts = [(column, column, value**2, row)]
+    for k in range(1, widest):  # the products of entries that are k apart in one row
+        if not len(same := (row[k:] == row[:-k]).nonzero()[0]):
+            break
+        parts.append((column[same + k], column[same], value[same + k] * value[same], row[same]))
+    column, at = _entries(P, band)
+    row = np.where(is_long, -1, np.cumsum(~is_long) - 1)[P.indices[at]]
+    lower = row >= column
+    parts.append((row[lower], column[lower], P.data[at][lower], np.full(np.count_nonzero(lower), m)))
+    i, j, products, rows = map(np.concatenate, zip(*parts, strict=True))
+    if (apart := i != j).any():
+        i_apart, j_apart = i[apart], j[apart]
+        places = np.append(i_apart, j_apart), np.append(j_apart, i_apart)
+        order = reverse_cuthill_mckee(sparse.csr_array((np.ones(len(places[0])), places), (len(band),) * 2), True)
+        place = np.argsort(order)
+        band, i, j = band[order], place[i], place[j]
+    if (width := int(np.abs(i - j).max(initial=0))) > widest:
+        return None
+    return Bordered(P, A, long, band, (np.abs(i - j) + (width + 1) * np.minimum(i, j), products, rows), width)
+
+
+def _entries(matrix: Matrix, columns: Array) -> tuple[Array, Array]:
+    """For each entry of these columns, which of them it is in, and where it is in the matrix's data."""
+    first = matrix.indptr[columns]
+    counts = matrix.indptr[columns + 1] - first
+    which = np.repeat(np.arange(len(columns)), counts)
+    return which, np.arange(len(which)) + (first + counts - np.cumsum(counts))[which]
+
+
+def _columns(matrix: Matrix, columns: Array) -> Matrix:
+    which, at = _entries(matrix, columns)
+    starts = which.searchsorted(np.arange(len(columns) + 1)).astype(matrix.indices.dtype)
+    return sparse.csc_array((matrix.data[at], matrix.indices[at], starts), (matrix.shape[0], len(columns)))
+
+
+def _dense_columns(matrix: Matrix, columns: Array) -> Array:
+    full = np.zeros((len(columns), matrix.shape[0]))
+    for line, start, end in zip(full, matrix.indptr[columns], matrix.indptr[columns + 1], strict=True):
+        line[matrix.indices[start:end]] = matrix.data[start:end]
+    return np.ascontiguousarray(full.T)
+
+
+def _band_inverse(places: Array, entries: Array, size: int, width: int) -> Callable[[Array], Array] | None:
+    """The inverse of a band matrix as a function of columns, from its entries at their places in LAPACK's layout."""
+    lower = np.bincount(places, entries, size * (width + 1)).reshape(size, width + 1).T.astype(float, copy=False)
+    lower[0] += PROXIMAL + 10 * EPS * lower[0]
+    if not width:
+        return lambda columns: columns / lower.T
+    factor, failed = lapack.dpbtrf(lower, lower=1, overwrite_ab=1)
+    return None if failed else lambda columns: lapack.dpbtrs(factor, columns, lower=1)[0]

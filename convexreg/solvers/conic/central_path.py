@@ -1,0 +1,112 @@
+"""From a rough point of a rescaled QP to its optimum, when its Newton equations are cheap.
+
+The optimum solves the KKT equations of the constraints that are active there. If the rough point does not show which
+those are, steps along the central path do (Mehrotra, 1992). Both kinds of step are proximal (Friedlander and Orban,
+2012), so dependent rows and columns do no harm.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import EPS, TINY, Array
+from ...cones import ConeProgram
+from .bordered import Bordered, Step
+
+COMPLIANCE = 1e-10  # an active row gives way by this much for each unit that its multiplier moves in one step
+ITERATIONS = 60
+TO_BOUNDARY = 0.995
+LAST_GAP = 1e-13  # the mean of slack times multiplier, below which further steps tell nothing new
+ROUNDS = 8
+REFINEMENTS = 10
+NOISE = 1e-13  # a variable or a multiplier that is this small is rounding
+
+
+class Interior(NamedTuple):
+    """A point on the way, the rows that seem ``active`` there, and its two residuals."""
+
+    x: Array
+    z: Array
+    active: Array
+    gap: float
+    primal_residual: float
+    dual_residual: float
+
+
+def path(program: ConeProgram, system: Bordered, x: Array, z: Array, gap: float) -> Iterator[Interior]:
+    """The iterates from (x, z), with each slack and multiplier first moved inside until their product is ``gap``."""
+    P, A, q, b, k = system.P, system.A, program.q, program.b, program.n_equal
+    apart = (b - A @ x - z)[k:]
+    larger = (np.abs(apart) + np.sqrt(apart**2 + 4 * gap)) / 2
+    s, z = np.where(apart > 0, larger, gap / larger), np.append(z[:k], np.where(apart > 0, gap / larger, larger))
+    if not len(s):
+        return
+    u, compliance = z[k:], np.full(len(b), COMPLIANCE)  # u is a view, and follows z
+    for _ in range(ITERATIONS):
+        f, slack = -(P @ x + q + system.transposed @ z), b - A @ x
+        ratio = s / u
+        compliance[k:] = ratio + COMPLIANCE
+        if (step := system.factored(1 / compliance)) is None:
+            return
+        du = step(f, slack)[1][k:]
+        ds = -s - ratio * du
+        length = _length(s, ds, u, du)
+        predicted = (s + length * ds) @ (u + length * du) / len(s)
+        target = ((predicted / gap) ** 3 * gap - length * ds * du) / u
+        slack[k:] -= target
+        dx, dz = step(f, slack)
+        ds = target - s - ratio * dz[k:]
+        length = min(1.0, TO_BOUNDARY * _length(s, ds, u, dz[k:], 2.0))
+        active = np.ones(len(b), bool)
+        active[k:] = ds * u < dz[k:] * s  # the slack shrinks faster than the multiplier (Tapia's indicator)
+        slack[k:] += target - s
+        x, s = x + length * dx, s + length * ds
+        z += length * dz
+        gap = s @ u / len(s)
+        yield Interior(x, z, active, gap, (1 - length) * np.abs(slack).max(), (1 - length) * np.abs(f).max())
+        if not LAST_GAP < gap < 1 / LAST_GAP:
+            return
+
+
+def _length(s: Array, ds: Array, u: Array, du: Array, longest: float = 1.0) -> float:
+    """How far the step can go before a slack or a multiplier reaches zero."""
+    return float(-1 / min((ds / s).min(), (du / u).min(), -1 / longest))
+
+
+def on_active_set(
+    program: ConeProgram, system: Bordered, x: Array, z: Array, active: Array
+) -> tuple[Array, Array] | None:
+    """The optimum, if these rows are active there, or if ever fewer corrections to them lead to the ones that are."""
+    most = np.inf
+    for _ in range(ROUNDS):
+        if (step := system.factored(active / COMPLIANCE)) is None:
+            return None
+        for count, point in enumerate(_refined(program, system, step, x, z * active)):
+            x, z, slack = point
+            wrong = np.where(active, z, slack) < -NOISE
+            wrong[: program.n_equal] = False
+            if count and wrong.any():
+                break
+        if not (changes := int(np.count_nonzero(wrong))):
+            solved = np.abs(slack * active).max(initial=0.0) <= 1e3 * NOISE
+            return (x * (np.abs(x) > NOISE), z * (np.abs(z) > NOISE)) if solved else None
+        if changes >= most or np.abs(x).max() > 1e-4 / COMPLIANCE:
+            return None
+        active, most = active ^ wrong, changes
+    return None
+
+
+def _refined(
+    program: ConeProgram, system: Bordered, step: Step, x: Array, z: Array
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Ever better solutions of the KKT equations, with their slacks, until only rounding is left."""
+    slack, last = program.b - system.A @ x, np.inf
+    for _ in range(REFINEMENTS):
+        dx, dz = step(-(system.P @ x + program.q + system.transposed @ z), slack)
+        x, z = x + dx, z + dz
+        slack = program.b - system.A @ x
+        yield x, z, slack
+        if not 1e4 * EPS * np.abs(x).max() + TINY < (size := np.abs(dx).max()) < last / 2:
+            return
+        last = size
