@@ -14,7 +14,7 @@ MAX_RANK = 700  # a longer factor of K saves the interior point method nothing
 
 # A problem as it was written
 WIDEST_BAND = 16  # a variable in more rows than this is a coefficient, and a wider band costs more than sparse factors
-BORDER_FILL = 10  # the most by which storing the coefficients' columns densely may multiply the nonzeros
+BORDER_FILL = 20  # the most by which storing the coefficients' columns densely may multiply the nonzeros
 MAX_PARAMETER_ENTRIES = 2000  # with more, compiling a sweep once for all values is slower than once for each
 
 # How the rows enter

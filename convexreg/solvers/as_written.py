@@ -57,9 +57,9 @@ class Checked:
 
 @dataclass
 class Series:
-    """What lasts between solves of one problem: its ``last`` optimum, and if it ``compiles_once``, CVXPY's work."""
+    """What lasts between solves of one problem: a quicker way to have it ``compiled``, and its ``last`` optimum."""
 
-    compiles_once: bool = False
+    compiled: Callable[[], Compiled] | None = None
     last: Iterate | None = None
 
 
@@ -152,7 +152,7 @@ def solve_checked(
     """
     series = series or Series()
     with np.errstate(all="ignore"):
-        compiled = Compiled(problem, quadratic=False, keep=series.compiles_once)
+        compiled = series.compiled() if series.compiled else Compiled(problem, quadratic=False)
         if trace.options.solver == "osqp" and compiled.program.curved:
             raise ValueError("solver='osqp' takes only a QP, and this problem is none. Use solver='auto'.")
         if not compiled.program.is_finite:

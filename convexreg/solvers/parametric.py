@@ -2,21 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .. import thresholds
 from ..arrays import Array
 from ..data import shortlist
 from ..errors import ConvergenceError
+from ..lazy import cached_property
 from ..parameters import check_parameters
 from ..threads import own_threads
 from .as_written import COMPARISON, Series, require_solvable, solve_or_refuse
+from .backends import Compiled
+from .conic.restating import restated
 from .labels import entry_labels
 from .trace import Options, Trace
+
+EXTREME = 2.0**300  # a power of two, so that multiplying and dividing by it round nothing
 
 
 def sweep(problem: cp.Problem, constraints: Mapping[str, Any], parameter: Any, values: Any, tol: float) -> pd.DataFrame:
@@ -31,7 +39,7 @@ def sweep(problem: cp.Problem, constraints: Mapping[str, Any], parameter: Any, v
     signs = [_price_sign(problem, constraint) for constraint in priced.values()]
     with _restoring(problem, parameter), own_threads:
         few = sum(each.size for each in problem.parameters()) <= thresholds.MAX_PARAMETER_ENTRIES
-        series = Series(compiles_once=few and problem.is_dpp())
+        series = Series(_Compiler(problem, parameter) if few and problem.is_dpp() else None)
         for value in values:
             try:
                 parameter.value = value
@@ -50,6 +58,54 @@ def sweep(problem: cp.Problem, constraints: Mapping[str, Any], parameter: Any, v
         pd.Index(index, name=parameter.name(), tupleize_cols=False),
         ["objective", *entries, *(f"{name} price" for name in priced)],
     )
+
+
+class _Compiler:
+    """The program at the parameter's present value, for a problem that follows CVXPY's DPP rules.
+
+    Those make each entry an affine function of the parameter. For a scalar, a tiny value shows each constant and a
+    huge one each slope, both to the last digit, and no further value needs CVXPY.
+    """
+
+    def __init__(self, problem: cp.Problem, parameter: Any) -> None:
+        self.problem, self.parameter = problem, parameter
+
+    def __call__(self) -> Compiled:
+        value = self.parameter.value
+        if self.parameter.shape or not EXTREME**-0.5 < abs(value) < EXTREME**0.5 or self._line is None:
+            return Compiled(self.problem, quadratic=False, keep=True)
+        compiled, changes = copy(self._line[0]), {}
+        for name, slope in self._line[1].items():
+            part = getattr(compiled.program, name)
+            if name in "PA":
+                changes[name] = sparse.csc_array((part.data + value * slope, part.indices, part.indptr), part.shape)
+            else:
+                changes[name] = part + value * slope
+        compiled.program = replace(compiled.program, **changes)
+        return compiled
+
+    @cached_property
+    def _line(self) -> tuple[Compiled, dict[str, Array]] | None:
+        """The program at next to zero, and the slopes that are not zero, unless its form depends on the value."""
+        if restated(self.problem) is not self.problem or not all(c.variables() for c in self.problem.constraints):
+            return None
+        given, found = self.parameter.value, []
+        for value in (given, 1 / EXTREME, EXTREME):  # CVXPY first sees a value that the parameter allows
+            self.parameter.save_value(np.array(value))
+            found.append(Compiled(self.problem, quadratic=False, keep=True))
+        self.parameter.save_value(given)
+        if not all(each.turn is None and each.real.all() and each.program.is_finite for each in found):
+            return None
+        slopes = {}
+        for name in ("P", "q", "constant", "A", "b"):
+            low, high = getattr(found[1].program, name), getattr(found[2].program, name)
+            if name in "PA":
+                if not np.array_equal(low.indices, high.indices) or not np.array_equal(low.indptr, high.indptr):
+                    return None
+                low, high = low.data, high.data
+            if np.any(slope := (high - low) / EXTREME):
+                slopes[name] = slope
+        return found[1], slopes
 
 
 def _parameter(problem: cp.Problem, given: Any) -> Any:

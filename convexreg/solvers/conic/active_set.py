@@ -4,6 +4,7 @@ On a QP one step is exact. The boundary of a curved cone is head = v·f(w/v), wh
 one equation along the normal and a square for each tangent: sequential quadratic programming.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +13,8 @@ from scipy import sparse
 
 from ...arrays import TINY, Array, Matrix
 from ...cones import Cone, ConeProgram, Exponential, Power
-from .equations import saddle_point
+from .bordered import COMPLIANCE, bordered
+from .equations import PIVOTING, saddle_point
 
 ROUNDS = 12
 PROXIMAL = 1e-12
@@ -34,8 +36,11 @@ class _Surface:
     curvature: Array  # the second-order term is ½·curvature·‖Δw − ratio·Δv‖²
 
 
-def polished(program: ConeProgram, x: Array, z: Array) -> Iterator[tuple[Array, Array]]:
-    """Points that solve the KKT equations on an active set, which is corrected after each."""
+def polished(program: ConeProgram, x: Array, z: Array, quickly: bool = False) -> Iterator[tuple[Array, Array]]:
+    """Points that solve the KKT equations on an active set, which is corrected after each.
+
+    ``quickly`` solves them without pivoting, which resolves less, and as a bordered band if they are one.
+    """
     if not can_polish(program):
         return
     A, linear = sparse.csr_array(program.A), slice(program.n_linear)
@@ -44,9 +49,14 @@ def polished(program: ConeProgram, x: Array, z: Array) -> Iterator[tuple[Array, 
     states = _states(program, slack, z)
     for _ in range(ROUNDS):
         model, compliance, start = _model(program, active, states, slack, z)
-        rhs = np.concatenate([-program.q, model @ program.b])
-        start = np.concatenate([x, start])
-        solution = saddle_point(program.P, model @ A, compliance, rhs, start, PROXIMAL, bool(program.curved))
+        G, h = model @ A, model @ program.b
+        if quickly and (system := bordered(program.P, G.tocsc())) is not None:
+            last = deque(system.solutions(program.q, h, compliance, x, start), maxlen=1)
+            solution = np.append(last[0].x, last[0].z) if last and np.isfinite(last[0].error) else None
+        else:
+            rhs, start = np.append(-program.q, h), np.append(x, start)
+            how = (COMPLIANCE, False, 0.0) if quickly else (PROXIMAL, bool(program.curved), PIVOTING)
+            solution = saddle_point(program.P, G, compliance, rhs, start, *how)
         if solution is None:
             return
         x, multipliers = solution[: len(x)], solution[len(x) :]

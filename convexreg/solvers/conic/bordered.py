@@ -4,7 +4,8 @@ A few variables, the coefficients, appear in many rows. Each of the others, such
 P + AᵀWA is a narrow band with a dense border. The band is eliminated first, which leaves a small dense matrix.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +15,24 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from ... import thresholds
 from ...arrays import EPS, Array, Matrix
 
-PROXIMAL = 1e-10  # added to the diagonal, so that a variable which no equation holds stays where it is
+# Each step is proximal: the first constant is added to P's diagonal, and the second is how far an equation gives way
+# for each unit that its multiplier moves. Smaller ones converge faster, as a long chain of differences needs.
+PROXIMAL, COMPLIANCE = 1e-10, 1e-10
+# Coefficients may have a flat direction, along which rounding grows unless the product of the two is well above it.
+BORDER_PROXIMAL, BORDER_COMPLIANCE = 1e-6, 1e-8
+REFINEMENTS = 12
+NOISE = 1e-14  # in a rescaled program, a variable or a multiplier that is this small is rounding
 
 Step = Callable[[Array, Array], tuple[Array, Array]]
+
+
+class Solved(NamedTuple):
+    """A point, its slack b − Ax, and the largest ``error`` in the equations that is not rounding."""
+
+    x: Array
+    z: Array
+    slack: Array
+    error: float
 
 
 class Bordered:
@@ -24,12 +40,14 @@ class Bordered:
 
     def __init__(self, P: Matrix, A: Matrix, long: Array, band: Array, pairs: tuple[Array, ...], width: int) -> None:
         self.P, self.A, self.long, self.band, self.width = P, A, long, band, width
-        self.transposed = A.T
+        self.compliance = BORDER_COMPLIANCE if len(long) else COMPLIANCE
+        self.transposed, self._sizes = A.T, abs(A)
         self._places, self._products, self._rows = pairs
         self._of_band = _columns(A, band)
         self._of_band_transposed = self._of_band.T
-        self._of_long = _dense_columns(A, long)
-        self._curved_border = _dense_columns(P, long)
+        self._of_long_transposed = _dense_columns(A, long)
+        self._of_long = np.ascontiguousarray(self._of_long_transposed.T)
+        self._curved_border = _dense_columns(P, long).T[band]
 
     def factored(self, weights: Array) -> Step | None:
         """The function from (f, g) to the (x, z) with Px + Aᵀz = f and z = W(Ax − g), unless that is singular."""
@@ -39,16 +57,14 @@ class Bordered:
             return None
         factor = following = np.zeros((len(band), 0))
         if len(long):
-            following = inverse(
-                self._curved_border[band] + self._of_band_transposed @ (weights[:, None] * self._of_long)
-            )
+            following = inverse(self._curved_border + self._of_band_transposed @ (weights[:, None] * self._of_long))
             # The Schur complement is formed as a sum of squares. As a difference it would lose the small weights.
             left = self._of_long - self._of_band @ following
             left *= np.sqrt(weights)[:, None]
             moves = np.zeros((len(long) + len(band), len(long)))
             moves[band], moves[long, np.arange(len(long))] = -following, 1.0
             schur = left.T @ left + moves.T @ (self.P @ moves)
-            schur.flat[:: len(long) + 1] += PROXIMAL + 10 * EPS * schur.diagonal()
+            schur.flat[:: len(long) + 1] += BORDER_PROXIMAL + 10 * EPS * schur.diagonal()
             factor, failed = lapack.dpotrf(schur)
             if failed:
                 return None
@@ -62,6 +78,34 @@ class Bordered:
             return x, weights * (self.A @ x - g)
 
         return step
+
+    def solutions(self, q: Array, b: Array, compliance: Array, x: Array, z: Array) -> Iterator[Solved]:
+        """Ever better solutions of Px + q + Aᵀz = 0 and Ax − b = compliance·z, by proximal steps from (x, z).
+
+        A row of infinite compliance is left out. An error within the rounding of its own terms is not corrected,
+        since the large weights would spread it.
+        """
+        if (step := self.factored(1 / (compliance + self.compliance))) is None:
+            return
+        held, noise = np.isfinite(compliance), NOISE * (compliance == 0)
+        compliance, z, last = np.where(held, compliance, 0.0), z * held, np.inf
+        f, g = -(self.P @ x + q + self.transposed @ z), b - self.A @ x + compliance * z
+        for count in range(REFINEMENTS):
+            dx, dz = step(f, g)
+            x, z = x + dx, z + dz
+            x[np.abs(x) < NOISE], z[np.abs(z) < noise] = 0.0, 0.0
+            products, slack = self.transposed @ z, b - self.A @ x
+            products[self.long] = (self._of_long_transposed * z).sum(axis=1)  # summed in pairs, for the last digit
+            f, g = -(self.P @ x + q + products), (slack + compliance * z) * held
+            if not count:
+                of_f = 2 * EPS * (np.abs(self.P @ x) + np.abs(q) + self._sizes.T @ np.abs(z))
+                of_g = 2 * EPS * (np.abs(b) + self._sizes @ np.abs(x))
+            f[np.abs(f) <= of_f], g[np.abs(g) <= of_g] = 0.0, 0.0
+            error = max(np.abs(f).max(), np.abs(g).max(initial=0.0))
+            yield Solved(x, z, slack, error)
+            if not error or count > 2 and not error < last / 2:
+                return
+            last = error
 
 
 def bordered(P: Matrix, A: Matrix) -> Bordered | None:
@@ -115,7 +159,7 @@ def _dense_columns(matrix: Matrix, columns: Array) -> Array:
     full = np.zeros((len(columns), matrix.shape[0]))
     for line, start, end in zip(full, matrix.indptr[columns], matrix.indptr[columns + 1], strict=True):
         line[matrix.indices[start:end]] = matrix.data[start:end]
-    return np.ascontiguousarray(full.T)
+    return full
 
 
 def _band_inverse(places: Array, entries: Array, size: int, width: int) -> Callable[[Array], Array] | None:

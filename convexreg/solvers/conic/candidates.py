@@ -31,7 +31,8 @@ from .quick import optima
 from .restoring import dual_feasible, primal_feasible
 from .scaling import Scaled, affordable, moved, offset_in_costs, plain_sizes, scaled, shortfall, sizes
 
-OSQP_WORK = 3e8  # nonzeros times iterations, after which Clarabel is the quicker way to a start
+OSQP_WORK = 3e8  # nonzeros times iterations: about a second. Where Clarabel may follow, OSQP gets a tenth
+OSQP_PATIENCE = 300  # and no more iterations than cost as much as Clarabel's whole solve
 OSQP_ACCURACY = 1e-7
 CLARABEL_ACCURACIES = (1e-13, 1e-10)  # past what it can reach, Clarabel may end worse than it was
 ANCHOR_ACCURACY = 1e-8
@@ -171,7 +172,8 @@ class Search:
         only_osqp, attempts = self.trace.options.solver == "osqp", []
         if not program.curved and (only_osqp or first and self.trace.options.solver != "clarabel"):
             iterations = int(np.clip(OSQP_WORK / (program.P.nnz + program.A.nnz + 1), 200, 10_000))
-            attempts.append(("osqp", call_osqp, OSQP_ACCURACY, iterations * (10 if not first else 1)))
+            iterations = iterations * (1 if first else 10) if only_osqp else min(iterations // 10, OSQP_PATIENCE)
+            attempts.append(("osqp", call_osqp, OSQP_ACCURACY, iterations))
         if not only_osqp:
             attempts += [("clarabel", call_clarabel, accuracy, CLARABEL_ITERATIONS) for accuracy in CLARABEL_ACCURACIES]
         before = point = None

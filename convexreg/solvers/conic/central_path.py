@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import EPS, TINY, Array
+from ...arrays import Array
 from ...cones import ConeProgram
-from .bordered import Bordered, Step
+from .bordered import NOISE, Bordered
 
-COMPLIANCE = 1e-10  # an active row gives way by this much for each unit that its multiplier moves in one step
 ITERATIONS = 60
 TO_BOUNDARY = 0.995
 LAST_GAP = 1e-13  # the mean of slack times multiplier, below which further steps tell nothing new
 ROUNDS = 8
-REFINEMENTS = 10
-NOISE = 1e-13  # a variable or a multiplier that is this small is rounding
+NEARLY = 1e-10  # equations that are missed by more than this contradict each other
+CLEARLY = 1e-4  # a sign that is wrong by this much is no error of the first solve
+ADRIFT = 1e6  # so large a variable is held by no active row
 
 
 class Interior(NamedTuple):
@@ -42,11 +42,11 @@ def path(program: ConeProgram, system: Bordered, x: Array, z: Array, gap: float)
     s, z = np.where(apart > 0, larger, gap / larger), np.append(z[:k], np.where(apart > 0, gap / larger, larger))
     if not len(s):
         return
-    u, compliance = z[k:], np.full(len(b), COMPLIANCE)  # u is a view, and follows z
+    u, compliance = z[k:], np.full(len(b), system.compliance)  # u is a view, and follows z
     for _ in range(ITERATIONS):
         f, slack = -(P @ x + q + system.transposed @ z), b - A @ x
         ratio = s / u
-        compliance[k:] = ratio + COMPLIANCE
+        compliance[k:] = ratio + system.compliance
         if (step := system.factored(1 / compliance)) is None:
             return
         du = step(f, slack)[1][k:]
@@ -74,39 +74,31 @@ def _length(s: Array, ds: Array, u: Array, du: Array, longest: float = 1.0) -> f
     return float(-1 / min((ds / s).min(), (du / u).min(), -1 / longest))
 
 
+def is_plausible(program: ConeProgram, active: Array) -> bool:
+    """Whether so many rows can fix each variable that has no square, without contradicting each other."""
+    squared = np.count_nonzero(np.diff(program.P.indptr))
+    return bool(len(program.q) - squared <= np.count_nonzero(active) <= len(program.q))
+
+
 def on_active_set(
     program: ConeProgram, system: Bordered, x: Array, z: Array, active: Array
 ) -> tuple[Array, Array] | None:
     """The optimum, if these rows are active there, or if ever fewer corrections to them lead to the ones that are."""
     most = np.inf
     for _ in range(ROUNDS):
-        if (step := system.factored(active / COMPLIANCE)) is None:
-            return None
-        for count, point in enumerate(_refined(program, system, step, x, z * active)):
-            x, z, slack = point
-            wrong = np.where(active, z, slack) < -NOISE
+        found = None
+        for count, found in enumerate(system.solutions(program.q, program.b, np.where(active, 0, np.inf), x, z)):
+            wrong = np.where(active, found.z, found.slack) < -NOISE
             wrong[: program.n_equal] = False
-            if count and wrong.any():
+            if wrong.any() and (count or np.where(active, found.z, found.slack)[wrong].min() < -CLEARLY):
                 break
-        if not (changes := int(np.count_nonzero(wrong))):
-            solved = np.abs(slack * active).max(initial=0.0) <= 1e3 * NOISE
-            return (x * (np.abs(x) > NOISE), z * (np.abs(z) > NOISE)) if solved else None
-        if changes >= most or np.abs(x).max() > 1e-4 / COMPLIANCE:
+        if found is None:
             return None
-        active, most = active ^ wrong, changes
+        x, z, changes = found.x, found.z, int(np.count_nonzero(wrong))
+        if not changes:
+            return (x, z) if found.error <= NEARLY else None
+        active = active ^ wrong
+        if changes >= most or np.abs(x).max() > ADRIFT or not is_plausible(program, active):
+            return None
+        most = changes
     return None
-
-
-def _refined(
-    program: ConeProgram, system: Bordered, step: Step, x: Array, z: Array
-) -> Iterator[tuple[Array, Array, Array]]:
-    """Ever better solutions of the KKT equations, with their slacks, until only rounding is left."""
-    slack, last = program.b - system.A @ x, np.inf
-    for _ in range(REFINEMENTS):
-        dx, dz = step(-(system.P @ x + program.q + system.transposed @ z), slack)
-        x, z = x + dx, z + dz
-        slack = program.b - system.A @ x
-        yield x, z, slack
-        if not 1e4 * EPS * np.abs(x).max() + TINY < (size := np.abs(dx).max()) < last / 2:
-            return
-        last = size

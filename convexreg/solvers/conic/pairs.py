@@ -16,7 +16,10 @@ class Paired:
         self.program, self.n_rows = original, len(original.b)
         rows = np.arange(original.n_equal, original.n_linear)
         # Opposite rows have opposite products with any vector. A chance match would only fail the proof.
-        products = (original.A @ (2 + np.sin(np.arange(len(original.q)) ** 2.0)))[rows]
+        products = (original.A @ (2 + np.sin(np.arange(len(original.q)))))[rows]
+        sizes = np.sort(np.abs(products + original.b[rows]))
+        if (sizes[1:] != sizes[:-1]).all():
+            return
         keys = (products + 1j * original.b[rows]) * np.sign(products)
         up, down = products > 0, products < 0
         _, first, second = np.intersect1d(keys[up], keys[down], return_indices=True)

@@ -9,12 +9,13 @@ from ..backends import Iterate, call_osqp, rough_clarabel
 from ..trace import Trace
 from .active_set import polished
 from .bordered import Bordered, bordered
-from .central_path import on_active_set, path
+from .central_path import is_plausible, on_active_set, path
 from .scaling import Scaled
 
 OSQP_ACCURACY = 1e-3
-OSQP_ITERATIONS = 50  # ADMM gains its first digit quickly, and on a piecewise linear loss the others very slowly
-CLARABEL_ACCURACY = 1e-6
+OSQP_ITERATIONS = 25  # ADMM gains its first digit quickly, and on a piecewise linear loss the others very slowly
+CURVED_ACCURACY = 1e-4  # Newton's method gains the other digits in three steps
+FLAT_ACCURACY = 1e-9  # in a QP, Clarabel must come near enough to show which rows are active
 CLARABEL_ITERATIONS = 50
 COLD, ROUGH, WARM = 1.0, 1e-1, 1e-2  # where the central path is joined: from zero, OSQP's point and a similar optimum
 SETTLED = 1e-3  # the gap on that path below which the active set may be the optimum's
@@ -33,17 +34,16 @@ def optima(units: Scaled, trace: Trace, by_osqp: bool, warm: Iterate | None) -> 
         solver, gap = "structured" if start is None else "osqp", ROUGH
     if system is not None:
         if start is None:
-            start, gap = Iterate(0 * program.q, 0 * program.b, 0, stalled=program.n_linear > program.n_equal), COLD
+            start, gap = Iterate(0 * program.q, 0 * program.b, 0), COLD
         yield from ((x, z, solver) for x, z in _structured(units, system, start, gap, trace))
         return
     if start is not None and not start.stalled:
-        yield from ((x, z, solver) for x, z in polished(program, start.x, start.z))
-    if (
-        start := rough_clarabel(program, CLARABEL_ACCURACY, CLARABEL_ITERATIONS, trace.watch("clarabel", units.value))
-    ) is not None:
+        yield from ((x, z, solver) for x, z in polished(program, start.x, start.z, quickly=True))
+    accuracy, watch = CURVED_ACCURACY if program.curved else FLAT_ACCURACY, trace.watch("clarabel", units.value)
+    if (start := rough_clarabel(program, accuracy, CLARABEL_ITERATIONS, watch)) is not None:
         trace.n_iter += start.iterations
         if not start.suspects:
-            yield from ((x, z, "clarabel") for x, z in polished(program, start.x, start.z))
+            yield from ((x, z, "clarabel") for x, z in polished(program, start.x, start.z, quickly=True))
 
 
 def _structured(
@@ -53,7 +53,7 @@ def _structured(
     program, attempts = units.program, 0
     active = start.z > program.b - program.A @ start.x
     active[: program.n_equal] = True
-    promising = not start.stalled or program.n_equal == program.n_linear
+    promising = program.n_equal == program.n_linear or gap < COLD and is_plausible(program, active)
     if promising and (found := on_active_set(program, system, start.x, start.z, active)):
         yield found
     watch = trace.watch("interior point", units.value)
