@@ -25,6 +25,7 @@ from .tuning.search import GridSearch
 if TYPE_CHECKING:
     from . import constraints, formulations, plot
     from .estimators.grading import certify
+    from .estimators.own import Estimator
     from .fitting.answer import solve
     from .formulations.formulation import Formulation
 
@@ -36,6 +37,7 @@ __all__ = [
     "ConvergenceWarning",
     "ConvexRegressor",
     "ElasticNet",
+    "Estimator",
     "Formulation",
     "GridSearch",
     "Huber",
@@ -61,7 +63,12 @@ __all__ = [
     "plot",
     "solve",
 ]
-_LATE = {"certify": ".estimators.grading", "solve": ".fitting.answer", "Formulation": ".formulations.formulation"}
+_LATE = {
+    "certify": ".estimators.grading",
+    "solve": ".fitting.answer",
+    "Formulation": ".formulations.formulation",
+    "Estimator": ".estimators.own",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -89,7 +89,9 @@ def test_a_handwritten_svr_answers_as_the_built_in_one_does():
     pd.testing.assert_series_equal(ours.shadow_prices().loc["cap"], theirs.shadow_prices().loc["cap"])
     assert_allclose(ours.predict_interval(X, 0.8), theirs.predict_interval(X, 0.8), atol=1e-6)
     path = ours.path("C", [0.1, 3])
-    assert_allclose(path[["objective", "a", "b", "c"]], theirs.path("C", [0.1, 3])[["objective", "a", "b", "c"]], atol=1e-7)
+    assert_allclose(
+        path[["objective", "a", "b", "c"]], theirs.path("C", [0.1, 3])[["objective", "a", "b", "c"]], atol=1e-7
+    )
 
 
 def test_a_pickled_model_keeps_its_fit_and_states_its_problems_again():
@@ -156,7 +158,11 @@ def squares(X, y, w="w", b="b"):
         (lambda X, y: None, TypeError, "must return a cr.Formulation"),
         (lambda X, y: squares(X, y, w="beta"), ValueError, "needs a variable named 'w'"),
         (lambda X, y: squares(X, y, b="c"), ValueError, "'c' is added to X @ w as an intercept"),
-        (lambda X, y: Tube(cap=0).formulate(X, y, 1 + 0 * y).subject_to(no=cp.Constant(1) <= 0), cr.InfeasibleError, "'no'"),
+        (
+            lambda X, y: Tube(cap=0).formulate(X, y, 1 + 0 * y).subject_to(no=cp.Constant(1) <= 0),
+            cr.InfeasibleError,
+            "'no'",
+        ),
     ],
 )
 def test_a_fit_that_fails_says_why_and_leaves_nothing(build, error, message):

@@ -1,18 +1,12 @@
 """What every built-in estimator shares: its parameters, the fit of its model, and prediction."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from typing import Any, ClassVar, Self
 
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..arrays import Array, Matrix
-from ..data import Data, as_matrix, common_labels, in_pandas, shortlist, training_data
+from ..arrays import Array
+from ..data import training_data
 from ..fitting.binding import bind
 from ..fitting.fit import fit
 from ..fitting.result import Fit

@@ -89,7 +89,7 @@ class Estimator(Tabular[OwnFit], ABC):
 
     def _fit(self, data: Data) -> Self:
         self._forget()
-        vars(self).pop("_as_fitted", None)
+        self.__dict__.pop("_as_fitted", None)
         self._note_columns(data)
         formulation = self._formulation(data)
         answer = solve(formulation, self.tol, solver=self.solver)
@@ -209,7 +209,7 @@ class Estimator(Tabular[OwnFit], ABC):
     def remove_data(self) -> Self:
         """Drop the training rows. The variables' values stay, and so does whatever ``formulate`` stored."""
         self.result_ = replace(self._result, data=self._result.data.names_only())
-        vars(self).pop("_held_out", None)
+        self.__dict__.pop("_held_out", None)
         return self
 
 
@@ -227,5 +227,3 @@ def _predictions(estimator: Estimator, values: dict[str, Array], X: Matrix) -> A
     if predictions.shape[:1] != X.shape[:1]:
         raise ValueError(f"predict_from must give a value for each of the {X.shape[0]} rows; got {predictions.shape}.")
     return predictions
-
-

@@ -18,8 +18,9 @@ from ..convexity import require_convex, require_convex_objective
 from ..data import shortlist
 from ..errors import ConvergenceError, InfeasibleError
 from ..formulations.formulation import Formulation
+from ..formulations.trees import value_of
 from .answer import Answer, solve
-from .ruler import Ruler, values_of
+from .ruler import Ruler
 
 SHARP = 1e-9  # the gap to which the optimum is found, however loose the grade's own tolerance is
 DOMAIN = "domain of the objective"
@@ -63,7 +64,7 @@ def grade_values(given: Formulation | cp.Problem, values: Any, tol: float) -> Ce
     conditions += within
 
     with np.errstate(all="ignore"):
-        best = {name: values_of(v) for name, v in own.variables.items()}
+        best = {name: value_of(v) for name, v in own.variables.items()}
         _put(plain, best)
         rulers = [Ruler(tol), Ruler(tol, strict=True), Ruler(1.0)]
         ruler, strict, whole = (r.calibrated([*plain.values()], [c.excess for c in conditions]) for r in rulers)
@@ -82,7 +83,7 @@ def grade_values(given: Formulation | cp.Problem, values: Any, tol: float) -> Ce
         value, noise = np.inf, 0.0
         if not any(breach.name == DOMAIN and breach.share > tol for breach in breaches):
             with suppress(ValueError, np.linalg.LinAlgError):
-                value, noise = float(values_of(objective)), _noise(objective, conditions, ruler)
+                value, noise = float(value_of(objective)), _noise(objective, conditions, ruler)
         return optimum.grade(np.inf if np.isnan(value) else value, noise, breaches).rescaled(sign)
 
 
@@ -188,7 +189,7 @@ def _breaches(conditions: list[Condition], sizes: list[Array], ruler: Ruler) -> 
     """The worst of each constraint that fails by more than rounding, relative to its size at the optimum."""
     found: dict[str, Breach] = {}
     for (name, expression, price), size in zip(conditions, sizes, strict=True):
-        excess = np.nan_to_num(values_of(expression), nan=np.inf, posinf=np.inf)
+        excess = np.nan_to_num(value_of(expression), nan=np.inf, posinf=np.inf)
         over = np.maximum(excess - ROUNDING * np.nan_to_num(ruler(expression).terms, posinf=0.0), 0.0)
         if over.any():
             share = np.where(over > 0, np.where(over < size, over / size, 1.0), 0.0).max()
@@ -220,11 +221,11 @@ def _best_given(formulation: Formulation, swap: dict[int, cp.Expression]) -> dic
     def solved(objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constraint]) -> dict[str, Array]:
         problem = cp.Problem(objective, constraints)
         solve(problem)
-        return {v.name(): values_of(v) for v in problem.variables()}
+        return {v.name(): value_of(v) for v in problem.variables()}
 
     with suppress(InfeasibleError, *[ConvergenceError] * bool(constraints)):  # they may conflict by mere rounding
         return solved(objective, constraints)
     excesses = [excess for constraint in constraints for excess in _excesses(constraint)]
     solved(cp.Minimize(sum(cp.sum(cp.pos(excess)) for excess in excesses)), [])
     rounding = [ROUNDING / 2 * np.nan_to_num(Ruler(1.0)(excess).terms, posinf=0.0) for excess in excesses]
-    return solved(objective, [e <= values_of(e).clip(min=0) + room for e, room in zip(excesses, rounding, strict=True)])
+    return solved(objective, [e <= value_of(e).clip(min=0) + room for e, room in zip(excesses, rounding, strict=True)])

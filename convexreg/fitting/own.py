@@ -7,16 +7,18 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, Numbers
 from ..certificates.certificate import FEASIBILITY, Certificate
+from ..certificates.cone import ROUNDING
 from ..constraints.constraint_set import Named
 from ..data import Data
 from ..formulations.duality.multipliers import is_equation, is_inequality
 from ..formulations.formulation import Formulation, load
-from ..formulations.trees import identity, kind, signed_terms, sizes_of_terms, value_of
+from ..formulations.trees import identity, kind, signed_terms, value_of
 from ..lazy import cached_property
 from .prices import price
 from .result import NO_ROWS, Price
+from .ruler import Ruler
 
 CHANGED = (
     "formulate() now gives another problem than it did in fit, so it depends on something besides the parameters and "
@@ -54,7 +56,7 @@ class OwnFit:
         if not fits or list(formulation.constraints) != list(self.multipliers):
             raise ValueError(CHANGED)
         load(formulation, values, self.multipliers, certified=True)
-        before = [self.certificate.primal_objective, *(each.slack for each in self.prices)]
+        before: list[Numbers] = [self.certificate.primal_objective, *(each.slack for each in self.prices)]
         now = [formulation.problem.value, *(each.slack for each in prices_of(formulation))]
         rounding = FEASIBILITY * self.certificate.scale
         if not all(np.allclose(a, b, 1e-6, rounding, equal_nan=True) for a, b in zip(before, now, strict=True)):
@@ -107,8 +109,9 @@ def prices_of(formulation: Formulation) -> tuple[Price, ...]:
             found.append(price(item, np.full(1, np.nan), np.ones(1, bool), np.full(1, np.nan)))
             continue
         excess = -constraint.expr if isinstance(constraint, cp.NonNeg) else constraint.expr
-        slack, terms = (np.ravel(array, order="F") for array in (-value_of(excess), sizes_of_terms(excess)))
-        binding = is_equation(constraint) | (slack <= FEASIBILITY * np.where(np.isfinite(terms), terms, 0.0))
-        found.append(price(item, slack, binding, np.ravel(constraint.dual_value, order="F")))
+        with np.errstate(all="ignore"):
+            slack, (terms, size) = -value_of(excess), Ruler(FEASIBILITY)(excess)
+        binding = is_equation(constraint) | (slack <= np.nan_to_num(ROUNDING * terms + FEASIBILITY * size, posinf=0.0))
+        found.append(price(item, *(np.ravel(part, order="F") for part in (slack, binding, constraint.dual_value))))
     sense = -1.0 if isinstance(formulation.problem.objective, cp.Maximize) else 1.0
     return tuple(replace(each, sign=sense * each.sign) for each in found)

@@ -1,6 +1,6 @@
 """How large the parts of a CVXPY expression are, which says what rounding and a tolerance can do to its value."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,13 +8,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
 from ..arrays import Array
 from ..certificates.cone import ROUNDING
+from ..formulations.trees import signed_terms, value_of
 
 NOISE = 100 * ROUNDING  # of their size: entries that differ by less are equal
 
@@ -46,8 +45,8 @@ class Ruler:
         least = {v.id: (typical := _typical(np.abs(v.value)), typical) for v in variables}
         for excess in excesses:
             terms, size = self(excess)
-            binding = np.abs(values_of(excess)) <= NOISE * terms
-            for part in summands(excess) if (binding := binding & np.isfinite(terms)).any() else ():
+            binding = np.abs(value_of(excess)) <= NOISE * terms
+            for _, part in signed_terms(excess) if (binding := binding & np.isfinite(terms)).any() else ():
                 if isinstance(part, cp.Variable):
                     of_rows = float(terms[binding].min()), float(size[binding].min())
                     least[part.id] = max(least[part.id][0], of_rows[0]), max(least[part.id][1], of_rows[1])
@@ -61,11 +60,11 @@ class Ruler:
 
         A huge C times the rounding of a loss can outweigh a penalty that is not zero at all.
         """
-        value = abs(values_of(node).item())
+        value = abs(value_of(node).item())
         if not isinstance(node, AffAtom) or any(part.size > 1 for part in node.args):
             terms, size = self(node)
             return value <= (ROUNDING * terms + self.share * size).item()
-        if isinstance(node, AddExpression) and value <= self.share * max(abs(values_of(p).item()) for p in node.args):
+        if isinstance(node, AddExpression) and value <= self.share * max(abs(value_of(p).item()) for p in node.args):
             return True
         return all(self.vanishes(part) for part in node.args if part.variables())
 
@@ -76,30 +75,16 @@ class Ruler:
             return Measure(*(np.maximum(np.abs(node.value), least) for least in self.least.get(node.id, (0.0, 0.0))))
         terms, sizes = zip(*map(self._measure, node.args), strict=True)
         if not isinstance(node, AffAtom | QuadForm):
-            own = np.abs(values_of(node))
+            own = np.abs(value_of(node))
             rounding = _movement(node, [ROUNDING * part for part in terms])
             # One huge row must not lend its tolerance to the others.
             change = _movement(node, [self.share * np.minimum(part, _typical(part)) for part in map(_dense, sizes)])
             return Measure(own + rounding / ROUNDING, own + change / self.share)
         total, size = (np.abs(_dense(node.numeric(list(parts)))) for parts in (terms, sizes))
         if isinstance(node, AddExpression) and not node.is_nonneg():
-            spread = max(_spread(values_of(part)) for part in node.args)
+            spread = max(_spread(value_of(part)) for part in node.args)
             size = np.minimum(size, spread) if spread or self.strict else size
         return Measure(total, size)
-
-
-def values_of(expression: cp.Expression) -> Array:
-    """The expression's value as a dense array."""
-    return _dense(expression.value)
-
-
-def summands(expression: cp.Expression) -> Iterator[cp.Expression]:
-    """The parts that are added or subtracted."""
-    if isinstance(expression, AddExpression | NegExpression | Promote):
-        for part in expression.args:
-            yield from summands(part)
-    else:
-        yield expression
 
 
 def _dense(value: Any) -> Array:
@@ -119,7 +104,7 @@ def _spread(values: Array) -> float:
 
 def _movement(atom: Any, steps: list[Array]) -> Array:
     """How far a nonlinear atom moves when its arguments move outwards or inwards by these steps."""
-    values, before, moved = [values_of(part) for part in atom.args], values_of(atom), np.zeros(atom.shape)
+    values, before, moved = [value_of(part) for part in atom.args], value_of(atom), np.zeros(atom.shape)
     outwards = [np.copysign(_dense(steps[k]), values[k]) * bool(part.variables()) for k, part in enumerate(atom.args)]
     for sign in (1.0, -1.0):
         try:

@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 from cvxpy.reductions.solution import Solution
 
 from ..arrays import Array
@@ -14,12 +15,14 @@ from ..convexity import require_convex
 from ..data import shortlist
 from ..design import Design
 from ..model import Model
+from ..solvers.parametric import sweep
+from ..solvers.qp import QP, labelled_qp
 from .duality.conditions import Conditions, Lagrangian, conditions, lagrangian
-from .trees import value_of
 from .duality.derivation import Derivation, derive
 from .duality.dual import Dual
 from .duality.point import load_known
 from .latex import leaves_of, printer_like, problem_latex
+from .trees import value_of
 from .unicode import problem_text
 
 
@@ -186,16 +189,29 @@ class Formulation:
         """
         return DerivedDual(self, Dual(self._derivation(), self.problem.variables()))
 
-    def qp(self) -> Any:
-        """The matrices P, q, A, l and u that OSQP gets, labelled by variable and by constraint."""
-        from ..solvers.qp import labelled_qp
+    def qp(self) -> QP:
+        """The matrices P, q, A, l and u that OSQP gets, labelled by variable and by constraint.
 
+        Examples
+        --------
+        >>> x = cp.Variable(2, name="x")
+        >>> Formulation(cp.Minimize(cp.sum_squares(x)), {"floor": x >= 1}).qp().constraints
+        {'floor': slice(0, 2, None)}
+        """
         return labelled_qp(self.problem, self._constraints)
 
-    def sweep(self, parameter: Any, values: Any, tol: float = 1e-9) -> Any:
-        """A table of certified answers along a ``cvxpy.Parameter``, each solve starting from the last."""
-        from ..solvers.parametric import sweep
+    def sweep(self, parameter: Any, values: Any, tol: float = 1e-9) -> pd.DataFrame:
+        """Certified answers along a ``cvxpy.Parameter``, or one of that name, each solve starting from the last.
 
+        The table has a row for each value, with the ``objective``, each entry of each variable, and the price of each
+        scalar constraint. The parameter and the variables keep the values that they had.
+
+        Examples
+        --------
+        >>> x, floor = cp.Variable(name="x"), cp.Parameter(name="floor")
+        >>> Formulation(cp.Minimize(cp.square(x)), {"low": x >= floor}).sweep(floor, [1, 3]).round(9).to_dict("list")
+        {'objective': [1.0, 9.0], 'x': [1.0, 3.0], 'low price': [2.0, 6.0]}
+        """
         return sweep(self.problem, self._constraints, parameter, values, tol)
 
     def primal_values(self) -> dict[str, Array]:

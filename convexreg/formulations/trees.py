@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
 from ..arrays import Array, dense
@@ -56,14 +55,6 @@ def value_of(expression: cp.Expression) -> Array:
     """The expression's present value, as a dense array of its own shape."""
     value = expression.value
     return np.reshape(dense(value) if hasattr(value, "toarray") else value, expression.shape)
-
-
-def sizes_of_terms(expression: Any) -> Array:
-    """For each entry of the present value, the sum of the sizes of what it adds up."""
-    size = np.abs(value_of(expression))
-    if not isinstance(expression, AffAtom):
-        return size
-    return np.maximum(size, np.abs(expression.numeric([*map(sizes_of_terms, expression.args)])).reshape(size.shape))
 
 
 def identity(expression: Any) -> Hashable:

@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..arrays import Array
+from ..estimators.regressor import Regressor
 from ..estimators.support_vectors import SVR, NuSVR
 from ..fitting.result import Fit
 from ..losses import CvxpyLoss
 from . import reading
-from .style import BLACK, BLUE, GREY, RASTER_ROWS, SKY, VERMILION, axes, dots, legend, plain, thinning
+from .style import BLACK, BLUE, GREY, RASTER_ROWS, SKY, VERMILION, axes, dot_styles, dots, legend, plain, thinning
 
 REGION_STYLES: dict[str, dict[str, Any]] = {
     "inside": {"color": GREY, "marker": "o", "size": 4.5},
@@ -65,7 +66,8 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     """Each row's multiplier against its residual, on the line where complementary slackness puts it.
 
     For an SVR the line is a staircase: 0 inside the tube, ±C outside, and anything between on its edge. In
-    general it is C times the slope of the loss. A multiplier is divided by its sample weight.
+    general it is C times the slope of the loss. A multiplier is divided by its sample weight. For a
+    ``cr.Estimator`` there is no line, and each constraint on the rows has its own markers.
 
     Examples
     --------
@@ -74,6 +76,8 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     'multiplier α − α*'
     """
     reading.require_model(model, "multipliers")
+    if not isinstance(model, Regressor):
+        return _own_multipliers(model, ax)
     if isinstance(model.result_.model.loss, CvxpyLoss):
         raise TypeError(
             "cr.plot.multipliers draws the slope of the loss, which it does not know for a ConvexRegressor's own "
@@ -94,6 +98,21 @@ def multipliers(model: Any, ax: Axes | None = None) -> Axes:
     symbol = "α − α*" if isinstance(model, SVR | NuSVR) else "β"
     per_weight = ", per unit of weight" if (weight != 1).any() else ""
     ax.set(xlabel=f"residual of {plain(model.result_.data.target)}", ylabel=f"multiplier {symbol}{per_weight}")
+    legend(ax)
+    return ax
+
+
+def _own_multipliers(model: Any, ax: Axes | None) -> Axes:
+    """For a formulation of the user's: the multipliers of each constraint that has one for every row."""
+    reading.require_one_curve(model, "multipliers")
+    table = model.kkt_table().iloc[reading.counted(model)]
+    places = [k for k, name in enumerate(table.columns[:-1]) if table.columns[k + 1] == f"{name}_slack"]
+    if not places:
+        raise ValueError("cr.plot.multipliers needs a constraint with an entry for each row. Use cr.plot.residuals.")
+    ax = axes(ax)
+    for k, style in zip(places, dot_styles(len(places)), strict=True):
+        dots(ax, table.iloc[:, 2].to_numpy(), table.iloc[:, k].to_numpy(), label=plain(table.columns[k]), **style)
+    ax.set(xlabel=f"residual of {plain(model.result_.data.target)}", ylabel="multiplier")
     legend(ax)
     return ax
 

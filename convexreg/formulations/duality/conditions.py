@@ -14,10 +14,9 @@ from ...display import Cells, Report
 from ..expressions import Binding, Printer
 from ..latex import aligned, block, given, named, printer_like, relation
 from ..symbols import number, text
-from ..trees import kind
+from ..trees import kind, value_of
 from ..unicode import as_text
 from .conjugates import Conjugate
-from ..trees import value_of
 from .derivation import OPAQUE, Derivation
 from .linear import Linear
 from .multipliers import Multiplier

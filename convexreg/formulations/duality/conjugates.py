@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
-from ...arrays import Array, dense
+from ...arrays import Array
 from ..trees import core, identity, kind, number_in, shown_as, value_of
 from .adjoints import gathered
 from .linear import Factor, Linear, Map, Shape, Term

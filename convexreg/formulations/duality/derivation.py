@@ -22,10 +22,9 @@ from ...convexity import require_convex, require_convex_objective
 from ...solvers.backends import CVXPY_LOCK
 from ...solvers.conic.restating import restated
 from ..latex import leaves_of
-from ..trees import core, identity, kind, number_in, replaced
+from ..trees import core, identity, kind, number_in, replaced, value_of
 from .adjoints import adjoint
 from .conjugates import Conjugate, Limit, NewVariable, conjugate, divides_by_weight, simpler
-from ..trees import value_of
 from .linear import Factor, Linear
 from .multipliers import Multiplier, implied, multiplier
 from .names import Names, unused

@@ -14,9 +14,8 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
-from ..trees import replaced
+from ..trees import replaced, value_of
 from .conjugates import Conjugate, Limit, Quadratic, Square, nonnegative
-from ..trees import value_of
 from .derivation import Derivation, vanishing
 from .linear import Linear, Term
 from .multipliers import Multiplier, is_inequality

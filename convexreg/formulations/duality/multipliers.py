@@ -7,9 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..trees import kind, number_in
+from ..trees import kind, number_in, value_of
 from .conjugates import Limit
-from ..trees import value_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,8 @@ import numpy as np
 from ...solvers.as_written import solve_checked
 from ...solvers.trace import Trace
 from ...threads import own_threads
-from ..trees import replaced
+from ..trees import replaced, value_of
 from .conjugates import Conjugate
-from ..trees import value_of
 from .derivation import Derivation
 from .linear import Linear
 
