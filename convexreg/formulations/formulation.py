@@ -22,7 +22,7 @@ from .duality.derivation import Derivation, derive
 from .duality.dual import Dual
 from .duality.point import load_known
 from .latex import leaves_of, printer_like, problem_latex
-from .trees import value_of
+from .trees import value_of, with_any_values
 from .unicode import problem_text
 
 
@@ -120,7 +120,7 @@ class Formulation:
         for name, constraint in constraints.items():
             if name in self.constraints:
                 raise ValueError(f"There already is a constraint named {name!r}. Choose another name.")
-            require_convex(name, constraint)
+            require_convex(name, with_any_values(constraint) if isinstance(constraint, cp.Constraint) else constraint)
         return Formulation(self.problem.objective, self._constraints | constraints, symbols=self._symbols)
 
     def with_objective(self, objective: Any) -> "Formulation":

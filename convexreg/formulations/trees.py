@@ -81,6 +81,12 @@ def replaced(item: Any, leaves: Mapping[int, Any]) -> Any:
     return item if all(new is old for new, old in zip(args, item.args, strict=True)) else item.copy(args)
 
 
+def with_any_values(item: Any) -> Any:
+    """The item with a number for each parameter that has no value yet, so that the rest of it can be checked."""
+    unset = [parameter for parameter in item.parameters() if parameter.value is None]
+    return replaced(item, {p.id: cp.Constant(p.project(np.ones(p.shape))) for p in unset}) if unset else item
+
+
 def summands(expression: Any) -> list[Any]:
     """The terms of a sum, with the two halves of each ``cvxpy.diff`` as one."""
     terms: list[Any] = []

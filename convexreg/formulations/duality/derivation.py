@@ -22,7 +22,7 @@ from ...convexity import require_convex, require_convex_objective
 from ...solvers.backends import CVXPY_LOCK
 from ...solvers.conic.restating import restated
 from ..latex import leaves_of
-from ..trees import core, identity, kind, number_in, replaced, value_of
+from ..trees import core, identity, kind, number_in, replaced, value_of, with_any_values
 from .adjoints import adjoint
 from .conjugates import Conjugate, Limit, NewVariable, conjugate, divides_by_weight, simpler
 from .linear import Factor, Linear
@@ -156,10 +156,9 @@ def vanishing(coefficient: Linear) -> cp.Constraint:
 
 def derive(problem: cp.Problem, constraints: Mapping[str, Any], symbols: Mapping[str, str]) -> Derivation:
     """The Lagrangian of a problem. Of a maximisation, it is that of minimising minus the objective."""
-    valued = {p.id: cp.Constant(p.project(np.ones(p.shape))) for p in problem.parameters() if p.value is None}
-    require_convex_objective(replaced(problem.objective, valued))  # a derivation needs no parameter's value
+    require_convex_objective(with_any_values(problem.objective))
     for name, constraint in constraints.items():
-        require_convex(name, replaced(constraint, valued))
+        require_convex(name, with_any_values(constraint))
     if not problem.is_dcp():
         raise ValueError("The problem is not convex for all values of its parameters. Give them signs, as nonneg=True.")
     every = dict(constraints)
