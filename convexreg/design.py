@@ -13,6 +13,7 @@ from .features import Features, Function, KernelFeatures, KernelFunction, Polyno
 from .kernels import Kernel, Linear, Polynomial, Precomputed, Sigmoid, UserKernel
 from .lazy import cached_property
 from .limits import MAX_REPAIR_ROWS, require_memory, require_repair
+from .linalg.columns import Columns
 from .linalg.factor import Factor, Rows, factor, origin_of
 from .linalg.gram import Gram, IndexedGram, StoredGram, make_gram
 from .linalg.low_rank import Repair, pivoted_cholesky, repair_if_indefinite
@@ -78,12 +79,21 @@ class FeatureDesign(Design):
     gram: Gram | None = None  # the kernel matrix, if the features are only a factor of it
 
     @cached_property
-    def squares(self) -> Squares:
-        """The weighted sum of squares, as a factor."""
+    def rows(self) -> Rows:
+        """The weighted rows, about a point near them if there is an intercept."""
         X, y, weight = self.matrix, self.data.y, self.data.weight
         origin = origin_of(X, y) if self.intercept else np.zeros(X.shape[1] + 1)
-        rows = Rows(X, y, None if (weight == 1).all() else weight, origin)
-        return Squares(factor(rows), rows, self.intercept)
+        return Rows(X, y, None if (weight == 1).all() else weight, origin)
+
+    @cached_property
+    def squares(self) -> Squares:
+        """The weighted sum of squares, as a factor."""
+        return Squares(factor(self.rows), self.rows, self.intercept)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The same, as products with the columns."""
+        return Columns.of(self.rows, self.intercept)
 
     @cached_property
     def centred(self) -> tuple[Matrix, Array]:

@@ -63,6 +63,10 @@ class Model:
             return self
         return replace(self, shift=0.0, textbook=self.textbook and svr(self.C, self.loss.epsilon).textbook)
 
+    def summed(self, total_weight: float) -> "Model":
+        """The same objective on rows of this weight, with a mean loss written as a sum."""
+        return replace(self, C=self.C / total_weight, mean_loss=False) if self.mean_loss else self
+
     def total_loss(self, weight: Array, residual: Array, epsilon: float) -> float:
         """Σ weightᵢ·ℓ(rᵢ) over the curves. ``epsilon`` is the tube that was found, if that is a variable."""
         if self.nu is not None:

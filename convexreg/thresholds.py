@@ -24,6 +24,8 @@ MAX_WIDE_SPARSE = 5_000_000  # entries up to which sparse rows, fewer than their
 SMALL_SPARSE = 100_000  # entries up to which any sparse matrix is quicker as a dense one
 DENSE_CURVES = 4_000_000  # entries up to which the block-diagonal matrix of several curves is kept dense
 MANY_SPARSE_COLUMNS = 1500  # from here a lasso on sparse data factors only the columns that it may use
+MANY_COLUMNS = 100  # from here a lasso is quicker on a working set of columns than on a factor of them all
+TALL = 500  # rows for each column, from which a path too is quicker on the factor
 MAX_LASSO_ROWS = 1500  # the most coefficients whose L1 penalty is stated as dense rows when the lasso's dual fails
 
 # Kernel values

@@ -124,7 +124,15 @@ def test_the_certificate_takes_nothing_from_a_workspace():
 
 SHRUNK = {
     **{"CLASSROOM_ROWS": 5, "WARM_COLUMNS": 1, "WARM_ROWS": 10, "SCREENING_ROWS": 40, "QUICK_FEATURES": 2},
-    **{"MAX_WIDE_SPARSE": 10, "SMALL_SPARSE": 10, "DENSE_CURVES": 10, "MANY_SPARSE_COLUMNS": 2, "FEW_ROWS": 4},
+    **{
+        "MAX_WIDE_SPARSE": 10,
+        "SMALL_SPARSE": 10,
+        "DENSE_CURVES": 10,
+        "MANY_SPARSE_COLUMNS": 2,
+        "MANY_COLUMNS": 2,
+        "TALL": 10**6,
+        "FEW_ROWS": 4,
+    },
     **{"SMALL_KERNEL": 10, "SYMMETRIC_FROM": 3, "BLOCK": 16, "WHOLE_COMPUTED": 20, "WHOLE_STORED": 20},
     **{"NEAR_ROWS": 5, "SMALL_QR": 10, "FEW_NONZEROS": 10, "LARGE_MATRIX": 10, "WORTH_THREADS": 10, "THREAD_ROWS": 5},
 }

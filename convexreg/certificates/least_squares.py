@@ -1,12 +1,14 @@
 """The proofs for a squared loss without constraints, from the residuals on the rows and the factor of the columns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import EPS, Array, squared_norms
+from ..linalg.columns import Columns
 from ..linalg.inverse import Inverse, invert
-from ..linalg.sum_of_squares import Squares
+from ..linalg.sum_of_squares import Measured, Squares
 from .certificate import COARSEST_FLOOR, SAFETY, Certificate, from_gap
 
 ALWAYS_EXACT = 4_000  # entries up to which sums in extra precision cost next to nothing
@@ -59,27 +61,61 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
 
 def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:
     """The gap of (sum of squares + ridge·‖w‖²)/2 + l1·‖w‖₁, with the residuals scaled to be dual feasible."""
-    total, products, sum_squares = squares.measure(v)
-    w, (norms, size) = v[1:], squares.scales(v)
-    gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
-    primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.factor.weight
-    # Any vector can serve as the dual point. So the residuals' own errors do not count, only those of their products.
+    return _of_lasso(squares, v, squares.measure(v), l1, ridge, tol)
+
+
+def certify_each(
+    columns: Columns, V: Array, l1: Sequence[float], ridge: Sequence[float], tol: float
+) -> Iterator[tuple[Certificate, Measured]]:
+    """The same gap at each row of V, in one pass over the columns. With no factor, it makes no decision on rank."""
+    for v, measured, own_l1, own_ridge in zip(V, columns.measure_each(V), l1, ridge, strict=True):
+        if own_l1:
+            yield _of_lasso(columns, v, measured, own_l1, own_ridge, tol), measured
+        else:
+            yield _of_ridge(columns, v, measured, own_ridge, tol), measured
+
+
+def _noise(squares: Squares | Columns, v: Array, sum_squares: float) -> tuple[Array, float]:
+    """The rounding of each column's product with the residuals, and what that of the residuals adds to their squares.
+
+    Any vector can serve as the dual point. So in the first, the residuals' own errors do not count.
+    """
+    norms, size = squares.scales(v)
     length = sum_squares**0.5 + SAFETY * EPS * size
-    noise = SAFETY * EPS * length * (norms + squares.factor.weight**0.5 * np.abs(squares.factor.offset[:-1]))
+    noise = SAFETY * EPS * length * (norms + squares.weight**0.5 * np.abs(squares.offset[:-1]))
+    return noise, (SAFETY * EPS * size) ** 2
+
+
+def _of_ridge(columns: Columns, v: Array, measured: Measured, ridge: float, tol: float) -> Certificate:
+    """The Hessian is at least ridge·I, so a gradient g leaves at most ‖g‖²/2·ridge."""
+    (total, products, sum_squares), w = measured, v[1:]
+    gradient, (noise, floor) = products - ridge * w, _noise(columns, v, sum_squares)
+    gap = (np.linalg.norm(gradient) + np.linalg.norm(noise)) ** 2 / ridge + total**2 / columns.weight
+    return from_gap((sum_squares + ridge * w @ w) / 2, float(gap) / 2, floor + noise @ np.abs(w), tol)
+
+
+def _of_lasso(
+    squares: Squares | Columns, v: Array, measured: Measured, l1: float, ridge: float, tol: float
+) -> Certificate:
+    total, products, sum_squares = measured
+    w, (noise, floor) = v[1:], _noise(squares, v, sum_squares)
+    gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
+    primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.weight
 
     def bound(gradient: Array) -> tuple[float, float]:
         shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
         return float(np.abs(l1 * np.abs(w) - shrink * gradient * w).sum()), float((1 - shrink) ** 2 * smooth)
 
-    mismatch, lost = bound(gradient)
-    if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):
-        other_mismatch, other_lost = bound(moved[0])
-        mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
-    floor = noise @ np.abs(w) + (SAFETY * EPS * size) ** 2
-    floor += _unseen(
-        squares, np.where(np.abs(gradient) + noise > l1, noise, 0.0), primal / l1, ridge, tol * primal / 10
-    )
-    unfitted = squares.unfitted if floor > COARSEST_FLOOR * primal else 0.0
+    (mismatch, lost), unfitted = bound(gradient), 0.0
+    floor, doubt = floor + noise @ np.abs(w), np.where(np.abs(gradient) + noise > l1, noise, 0.0)
+    if isinstance(squares, Columns):
+        floor += doubt.max() * primal / l1
+    else:
+        if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):
+            other_mismatch, other_lost = bound(moved[0])
+            mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
+        floor += _unseen(squares, doubt, primal / l1, ridge, tol * primal / 10)
+        unfitted = squares.unfitted if floor > COARSEST_FLOOR * primal else 0.0
     return from_gap(
         primal, min(mismatch + lost + distance, primal), floor, tol, unfitted=unfitted, complementarity=mismatch
     )

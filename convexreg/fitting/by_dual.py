@@ -45,10 +45,10 @@ def fit_dual(task: Task) -> Fit:
         if solution.certificate.ok and model.row_penalties:  # for the exact zeros
             solution = on_constraints(problem, solution, layout.n_loss_rows, np.zeros(0), trace.options.tol)
         outcome = Outcome(solution, problem, layout, solution.start)
-    return with_kernel_remainder(_read(task, outcome, problem), design)
+    return with_kernel_remainder(read_dual(task, outcome, problem), design)
 
 
-def _read(task: Task, outcome: Outcome, lowered: Problem) -> Fit:
+def read_dual(task: Task, outcome: Outcome, lowered: Problem) -> Fit:
     """The fit that a point stands for."""
     (solution, problem, layout, start, constraints, prices), model, design = outcome, task.model, task.design
     point, epsilon = solution.point, layout.epsilon(solution.point)

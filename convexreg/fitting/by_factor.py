@@ -116,12 +116,30 @@ def _on_few_columns(task: Task) -> Fit:
 
 
 def _read(task: Task, v: Array, low: Array, certificate: Certificate, start: str, evidence: Evidence) -> Fit:
-    """The fit for v + low, moved to the user's origin and terms in extra precision, since those sums cancel."""
-    model, design = task.model, task.design.explicit()
-    factor, features, w = design.squares.factor, design.features, v[1:]
-    require_objective(model.objective(np.ones(len(factor.R)), factor.R @ np.append(-v, 1.0), w), certificate)
-    to_zero = np.concatenate([[1.0], -factor.origin[:-1], [1.0]])
-    b_high, b_low = exact_dot(to_zero[None], np.append(v, factor.origin[-1]), np.append(low, 0.0))
+    squares = task.design.explicit().squares
+    return read(task, squares.origin, v, low, squares.factor.R @ np.append(-v, 1.0), certificate, start, evidence)
+
+
+def read(
+    task: Task,
+    origin: Array,
+    v: Array,
+    low: Array,
+    residual: Array,
+    certificate: Certificate,
+    start: str,
+    evidence: Evidence,
+) -> Fit:
+    """The fit for v + low, moved to the user's origin and terms in extra precision, since those sums cancel.
+
+    The squares of ``residual`` sum to those of the weighted rows.
+    """
+    model, design, w = task.model, task.design.explicit(), v[1:]
+    require_objective(model.objective(np.ones(len(residual)), residual, w), certificate)
+    to_zero, high = np.concatenate([[1.0], -origin[:-1], [1.0]]), np.append(v, origin[-1])
+    terms = to_zero.nonzero()[0]
+    b_high, b_low = exact_dot(to_zero[None, terms], high[terms], np.append(low, 0.0)[terms])
+    features = design.features
     coef, intercept = features.for_user(w, b := float(b_high[0]), np.append(b_low, low[1:]))
     solver, shown = start if start in ("osqp", "") else "structured", coef if features.has_coefficients else None
     function = features.function(w, b)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .. import thresholds
 from ..arrays import dense
@@ -13,6 +14,7 @@ from ..errors import ConvergenceError, ConvergenceWarning, warn
 from ..kernels import Polynomial, Precomputed
 from ..losses import EpsilonInsensitive
 from ..threads import own_threads
+from .by_columns import fit_by_columns, fit_sparse_ridge
 from .by_dual import fit_dual
 from .by_factor import fit_lasso, fit_ridge
 from .faint import refuse_faint
@@ -30,7 +32,7 @@ def fit(task: Task) -> Fit:
     try:
         with own_threads, np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             if stated.mean_loss:
-                task = replace(task, model=replace(stated, C=stated.C / task.design.total_weight, mean_loss=False))
+                task = replace(task, model=stated.summed(task.design.total_weight))
             if stated.estimates_delta:
                 task = with_delta(task, _by_each_route, _refuse)
             result = fit_hard_margin(task, _by_each_route) if np.isinf(stated.C) else _by_each_route(task)
@@ -54,8 +56,8 @@ def _by_each_route(task: Task) -> Fit:
     for route in ROUTES:
         if route.accepts(task):
             task.trace.record("route", route.name)
-            found = route.run(task) or best
-            assert found is not None
+            if (found := route.run(task)) is None:
+                continue
             if best is None or found.certificate.ok or found.certificate.badness < best.certificate.badness:
                 best = found
             if best.certificate.ok or task.trace.exhausted:
@@ -68,6 +70,23 @@ def _on_factor(task: Task) -> bool:
     model = task.model
     plain = model.loss.is_squared and model.is_elastic_net and not model.constraints
     return plain and isinstance(task.design, FeatureDesign)
+
+
+def suits_columns(task: Task, n_fits: int = 1) -> bool:
+    """Whether a lasso is quicker on a working set of its columns than on a factor of them all."""
+    if not _on_factor(task) or not task.model.l1 or task.by_osqp or not task.trace.options.unlimited:
+        return False
+    n, d = task.design.explicit().matrix.shape
+    return n > 0 and (d > thresholds.MANY_COLUMNS or n_fits > 2 and thresholds.FEW_ROWS < n < thresholds.TALL * d)
+
+
+def _is_sparse_ridge(task: Task) -> bool:
+    model, design = task.model, task.design
+    if not model.loss.is_squared or not model.l2 or model.row_penalties or model.constraints or task.by_osqp:
+        return False
+    X = design.points if isinstance(design, KernelDesign) else design.explicit().matrix
+    large = sparse.issparse(X) and min(X.shape) > thresholds.MANY_SPARSE_COLUMNS
+    return large and design.is_linear and task.trace.options.unlimited
 
 
 def _has_dual(task: Task) -> bool:
@@ -97,6 +116,8 @@ class Route(NamedTuple):
 
 
 ROUTES = [
+    Route("sparse ridge", _is_sparse_ridge, fit_sparse_ridge),
+    Route("lasso by columns", suits_columns, fit_by_columns),
     Route("closed form", lambda task: _on_factor(task) and not task.model.l1, fit_ridge),
     Route("lasso", lambda task: _on_factor(task) and bool(task.model.l1), fit_lasso),
     Route("dual", _has_dual, fit_dual),

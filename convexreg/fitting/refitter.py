@@ -12,7 +12,8 @@ from ..model import Model
 from ..problem import Point
 from ..solvers.trace import Options, Trace
 from .binding import bind
-from .fit import fit
+from .by_columns import fit_path
+from .fit import fit, suits_columns
 from .result import DualOfRows, Fit
 from .sweep import Sweep
 from .task import Task
@@ -42,6 +43,18 @@ class Refitter:
             if _is_unique(found, self.design):
                 return found
         return fit(Task(model, self.design, Trace(self.options)))
+
+    def path(self, models: list[Model]) -> dict[int, Fit]:
+        """If these are lassos that gain by being solved together, the certified fits, by their places."""
+        tasks = [Task(model, self.design, Trace(quickest(model, self.options))) for model in models]
+        if not tasks or not all(
+            runs_freely(task.model, self.options) and suits_columns(task, len(tasks)) for task in tasks
+        ):
+            return {}
+        summed = [model.summed(self.design.total_weight) for model in models]
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            fits = fit_path(summed, self.design.explicit(), tasks[0].trace.options)
+        return {place: replace(found, stated=models[place]) for place, found in fits.items()}
 
     def sweep(self, models: list[Model]) -> Sweep | None:
         """A way to fit all these models at once, if they differ only in the box and the tube of a kernel problem."""

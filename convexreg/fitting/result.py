@@ -63,6 +63,11 @@ class ClosedForm(Evidence):
 
 
 @dataclass(frozen=True)
+class ByColumns(Evidence):
+    """A penalised squared loss, from products with the columns alone."""
+
+
+@dataclass(frozen=True)
 class Dual(Evidence):
     """A point of the solvers' problem. The ``problem`` is kept only if it has rows that the data do not give."""
 

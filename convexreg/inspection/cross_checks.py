@@ -8,11 +8,11 @@ import numpy as np
 from ..arrays import EPS, Array, squared_norms
 from ..certificates.certificate import Certificate
 from ..certificates.fenchel import certify
-from ..certificates.least_squares import Slope, certify_lasso, certify_ridge
+from ..certificates.least_squares import Slope, certify_each, certify_lasso, certify_ridge
 from ..fitting.cancelling import in_extra_precision
 from ..fitting.lowering import lower
 from ..fitting.remainder import with_kernel_remainder
-from ..fitting.result import ClosedForm, Dual, DualOfRows
+from ..fitting.result import ByColumns, ClosedForm, Dual, DualOfRows
 from ..formulations.general import box_dual
 from ..problem import Point
 from .as_stated import as_stated
@@ -85,6 +85,10 @@ def _recomputed(judge: Comparer) -> Iterator[Check]:
 
 def _of_squares(judge: Comparer) -> Certificate:
     model, evidence, tol = judge.fit.model, judge.fit.require_evidence(), judge.fit.certificate.tol
+    if isinstance(evidence, ByColumns):
+        columns = judge.design.explicit().columns
+        V = columns.with_intercept(evidence.w)[None]
+        return next(certify_each(columns, V, [model.l1 / model.C], [model.l2 / model.C], tol))[0]
     if not isinstance(evidence, ClosedForm) and evidence.point is None:  # a lasso that never factored all its columns
         return judge.fit.certificate
     squares, ridge = judge.design.explicit().squares, model.l2 / model.C
@@ -107,7 +111,8 @@ def _normal_equations(judge: Comparer, residual: Array) -> Iterator[Check]:
     allowed = np.where(w == 0, np.clip(gradient, -l1, l1), l1 * np.sign(w))
     name = "subgradient of the L1 penalty" if l1 else "residual of the normal equations"
     scale = (norms * np.linalg.norm(weight) + ridge**0.5) * terms + l1
-    yield compare(name, gradient, allowed, scale, 1e-10 if l1 else 1e-12)
+    iterated = isinstance(judge.fit.evidence, ByColumns) and not l1  # its gradient is the root of its gap
+    yield compare(name, gradient, allowed, scale, 1e-7 if iterated else 1e-10 if l1 else 1e-12)
 
 
 def _on_subset(judge: Comparer) -> Iterator[Check]:

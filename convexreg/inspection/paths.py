@@ -37,8 +37,7 @@ def default_values(parameter: str, value: float, fit: Fit) -> Array:
 
 def _emptying_factor(fit: Fit) -> float:
     """The multiple of the present L1 penalty that removes every coefficient."""
-    reduced, model = restored(fit).explicit().squares.reduced, fit.model
-    return float(model.C * np.abs(reduced[:, -1] @ reduced[:, :-1]).max() / model.l1)
+    return float(fit.model.C * np.abs(restored(fit).explicit().columns.correlation).max() / fit.model.l1)
 
 
 def kind_of(show: str | None, fit: Fit) -> str:
@@ -59,8 +58,9 @@ def fits_along(models: list[Model], fit: Fit) -> Iterator[Fit]:
     for _, group in groupby(models, design_key):
         alike, found = list(group), None
         refitter = Refitter.of(alike[0], fit.data, fit.trace.options, quiet=True)
-        for model in alike:
-            found = refitter.fit(model, found)
+        together = refitter.path(alike)
+        for place, model in enumerate(alike):
+            found = together.pop(place, None) or refitter.fit(model, found)
             yield found.on(fit.data)
 
 

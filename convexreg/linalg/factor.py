@@ -28,7 +28,8 @@ class Rows:
 
     def tile(self, rows: slice) -> tuple[Matrix, Array]:
         """The columns of X, and the two columns for the constant and the target."""
-        X, ends = self.X[rows], np.ones((rows.stop - rows.start, 2), order="F")
+        ends = np.ones((rows.stop - rows.start, 2), order="F")
+        X = self.X if len(ends) == len(self.y) else self.X[rows]  # a slice of a sparse matrix is a copy
         np.subtract(self.y[rows], self.origin[-1], out=ends[:, 1])
         if self.origin[:-1].any():
             X = X - self.origin[:-1]

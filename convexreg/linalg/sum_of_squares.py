@@ -1,6 +1,7 @@
 """A weighted sum of squares, held as its factor and measured on its rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,14 @@ from ..arrays import Array, squared_norms
 from ..targets import sample_of, scale, scale_beyond_ties
 from .exact import exact_dot, two_product
 from .factor import Factor, Rows
+
+
+class Measured(NamedTuple):
+    """Of the residuals at one point: Σ weight·r, their products with the centred columns, and their sum of squares."""
+
+    total: float
+    products: Array
+    sum_squares: float
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,18 @@ class Squares:
     factor: Factor
     rows: Rows | None
     intercept: bool
+
+    @property
+    def weight(self) -> float:
+        return self.factor.weight
+
+    @property
+    def origin(self) -> Array:
+        return self.factor.origin
+
+    @property
+    def offset(self) -> Array:
+        return self.factor.offset
 
     @property
     def reduced(self) -> Array:
@@ -43,11 +64,8 @@ class Squares:
         offset = self.factor.offset
         return np.append(offset[-1] - offset[:-1] @ w if self.intercept else 0.0, w)
 
-    def measure(self, v: Array, low: Array | None = None) -> tuple[float, Array, float]:
-        """Σ weight·r, the centred columns' products with the residuals, and the sum of squares.
-
-        With ``low``, the rest of v, all is computed in extra precision.
-        """
+    def measure(self, v: Array, low: Array | None = None) -> Measured:
+        """The sums of the residuals. With ``low``, the rest of v, all is computed in extra precision."""
         signed = np.append(-v, 1.0)
         if self.rows is None:
             residual = self.factor.R @ signed
@@ -62,7 +80,7 @@ class Squares:
                 weighted = product, error + self.rows.weight * rest
             sums = np.append(exact_dot(Z.T, *weighted)[0], residual @ weighted[0])
         total = sums[0] if self.intercept else 0.0
-        return total, sums[1:-2] - total * self.factor.offset[:-1], sums[-1]
+        return Measured(total, sums[1:-2] - total * self.factor.offset[:-1], sums[-1])
 
     @property
     def unfitted(self) -> float:

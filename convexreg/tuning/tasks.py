@@ -138,10 +138,13 @@ class _Task:
     def fit_in_turn(self, models: dict[int, Model]) -> None:
         """Each fit starts from the one before it."""
         result: Fit | None = None
+        together: dict[int, Fit] = {}
+        with self.fitting(*models):
+            together = {list(models)[k]: found for k, found in self.fold.refitter.path(list(models.values())).items()}
         for place, model in models.items():
             outcome = self.outcomes[place]
             with self.fitting(place):
-                result = self.fold.refitter.fit(model, result)
+                result = together.pop(place, None) or self.fold.refitter.fit(model, result)
                 warn_if_unusual(result)
             if outcome.fit_error or result is None:
                 continue
