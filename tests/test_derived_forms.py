@@ -128,6 +128,16 @@ def test_a_kink_gets_a_subgradient():
     assert squeezed(r"D z = \operatorname{diff}^{2}(z)") in squeezed(FORMS["trend filtering"][0].dual().latex())
 
 
+def test_the_transport_problems_dual_has_a_price_for_each_row_and_each_column():
+    plan, cost = cp.Variable((2, 3), name="P", nonneg=True), cp.Constant(RANDOM.uniform(1, 2, (2, 3)), name="C")
+    sums = {"supply": cp.sum(plan, axis=1) == 3, "demand": cp.sum(plan, axis=0) == 2}
+    f = cr.Formulation(cp.Minimize(cp.sum(cp.multiply(cost, plan))), sums, symbols={"supply": "u", "demand": "v"})
+    assert "u 1ᵀ + 1 vᵀ ≥ − C" in f.dual().text()
+    nearest = f.with_objective(cp.Minimize(cp.sum_squares(plan - cost)))
+    assert "(uᵢ + vⱼ − η_(i,j))" in nearest.dual().text()
+    assert_dual_of(f)
+
+
 def test_symbols_are_the_users_and_last_through_changes():
     f = svr().with_symbols(upper_tube="μ", lower_tube="mu_star").subject_to(cap=w <= 1).without("xi_plus_nonneg")
     f = f.with_objective(cp.Minimize(FLAT + SLACKS))
@@ -171,6 +181,11 @@ W = cp.Variable((3, 2), name="W")
         (cp.sum_squares(cp.diff(W, axis=1)), "‖diff(W, axis = 1)‖_F²"),
         (cp.sum(cp.norm(W, 2, axis=1)), "Σᵢ ‖W_(i,:)‖₂"),
         (cp.max(cp.norm(X @ W, 1, axis=0)), "max((‖(X W)_(:,j)‖₁)ⱼ)"),
+        (cp.sum(cp.square(w - cp.mean(w))), "Σᵢ (wᵢ − 1/3 Σⱼ wⱼ)²"),
+        (cp.sum_squares(cp.outer(w, y)), "‖w yᵀ‖_F²"),
+        (cp.norm1(W + w[:, None]), "‖W + w 1ᵀ‖₁"),
+        (cp.max(cp.reshape(W, (2, 3), "C")), "max(reshape(W, shape = (2, 3), order = C))"),
+        (-cp.geo_mean(w, [1, 2, 5]), "− geomean(w, p = [1, 2, 5])"),
         (cp.norm(W, "fro"), "‖W‖_F"),
         (cp.Constant(0, name="lambda_") * b + cp.Constant(-1, name="γ") * cp.sum(w), "λ b + γ Σᵢ wᵢ"),
         (cp.Constant(3.0).set_label("kappa") * cp.norm2((y - X @ w).set_label("r")), "κ ‖r‖₂"),

@@ -102,6 +102,7 @@ CONVEX = {
     "3-norm": lambda r, z: cp.pnorm(z, 3),
     "log": lambda r, z: -cp.sum(cp.log(z + 3)) + cp.log_sum_exp(z),
     "geometric mean": lambda r, z: -cp.geo_mean(z + 3),
+    "mean of one entry": lambda r, z: -cp.geo_mean(z[:1] + 3),
     "quotient": lambda r, z: cp.quad_over_lin(z[1:], z[0] + 3),
     "largest two": lambda r, z: cp.sum_largest(z, 2),
     "nuclear norm": lambda r, z: cp.normNuc(cp.reshape(z, (2, 2), "F")),
@@ -226,6 +227,22 @@ def test_a_dual_follows_its_parameters_even_to_zero():
         answer = cr.solve(dual)
         assert -answer.value == pytest.approx(f.problem.solve(**ACCURATE), rel=1e-7)
         assert answer.variables["w"] == pytest.approx(w.value, abs=1e-5)
+
+
+def test_a_weight_that_is_zero_when_the_dual_is_derived():
+    w, mask = cp.Variable(3, name="w"), cp.Parameter(25, nonneg=True, value=1.0 * (WEIGHT > 0))
+    penalty = cp.Parameter(nonneg=True, value=0.0)
+    assert_dual_of(cr.Formulation(cp.Minimize(mask @ cp.square(Y - X @ w) + penalty * cp.sum_squares(w))), 1e-5)
+
+
+def test_a_variable_that_is_nearly_zero_still_finds_its_subgradient():
+    f = cr.formulations.lasso(X, Y, alpha=50).load({"w": np.full(3, 1e-15), "b": Y.mean()})
+    assert f.kkt().table["residual"].max() < 1e-9
+
+
+def test_a_matrix_is_not_loaded_the_wrong_way_round():
+    with pytest.raises(ValueError, match=r"'W' has the shape \(3, 4\)"):
+        cr.Formulation(cp.Minimize(cp.sum_squares(point(0)[2]))).load({"W": np.ones((3, 4))})
 
 
 def test_arrays_that_only_look_alike_are_kept_apart():

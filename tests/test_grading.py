@@ -304,3 +304,10 @@ def test_what_has_no_known_objective_is_refused():
             cr.certify(model, rows, y)
     with pytest.raises(NotFittedError):
         cr.certify(svm.SVR(), X, y)
+
+
+def test_a_penalty_of_weight_zero_does_not_fail_an_exact_fit():
+    rows, w = np.random.RandomState(0).normal(size=(9, 3)), cp.Variable(3, name="w")
+    exact = cr.Formulation(cp.Minimize(cp.sum_squares(rows @ [1, 2, 3] - rows @ w) + 0 * cp.norm1(w)))
+    assert cr.certify(exact, {"w": [1, 2, 3 + 1e-15]}).ok
+    assert not cr.certify(exact, {"w": [1, 2, 3.001]}).ok

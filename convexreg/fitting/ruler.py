@@ -61,6 +61,8 @@ class Ruler:
         A huge C times the rounding of a loss can outweigh a penalty that is not zero at all.
         """
         value = abs(value_of(node).item())
+        if not value:
+            return True
         if not isinstance(node, AffAtom) or any(part.size > 1 for part in node.args):
             terms, size = self(node)
             return value <= (ROUNDING * terms + self.share * size).item()

@@ -4,18 +4,21 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from .symbols import Symbols, number, text
-from .trees import core, difference, kind, number_in, signed_terms
+from .trees import core, difference, given_name, is_row, keeps_axes, kind, number_in, signed_terms
 
+INDICES = "ijklmnpqrs"
 MOST_LISTED = 4  # positions in a subscript; more get a symbol for their set
 NORMS: dict[str, Callable[[Any], str]] = {
     "norm1": lambda _: "1",
     "norm_inf": lambda _: r"\infty",
     "pnorm": lambda norm: number(norm.p),
 }
+SETTINGS = {"reshape": ("shape", "order"), "geomean": ("p",), "transpose": ("axes",)}  # which a call must show
 RENAMED = {"maximum": "max", "minimum": "min"}
 
 
@@ -44,6 +47,21 @@ def _fenced(left: str, latex: str, right: str) -> str:
     if r"\sum" in latex or r"\frac" in latex:
         return rf"\left{left} {latex} \right{right}"
     return f"{left} {latex} {right}"
+
+
+def _is_ones(leaf: Any) -> bool:
+    """Whether it is a vector of ones without a name of the user's, as broadcasting makes."""
+    if not isinstance(leaf, cp.Constant) or given_name(leaf) not in (None, "1") or leaf.size not in leaf.shape:
+        return False
+    return bool(isinstance(leaf.value, np.ndarray) and (leaf.value == 1).all())
+
+
+def _only_adds_axes(expression: Any) -> bool:
+    """Whether it is its argument with axes of length one added or dropped, as x[:, None] is."""
+    if kind(expression) == "special_index":
+        key = expression.key if isinstance(expression.key, tuple) else (expression.key,)
+        return all(part is None or part is Ellipsis or isinstance(part, slice) and part == slice(None) for part in key)
+    return kind(expression) == "reshape" and keeps_axes(expression)
 
 
 def _unwrapped(expression: Any) -> Any:
@@ -76,7 +94,7 @@ class Printer:
     """Writes the expressions of one problem. Given an ``index``, it writes that entry of an array."""
 
     def __init__(self, symbols: Symbols) -> None:
-        self.symbols = symbols
+        self.symbols, self._indices = symbols, 0
         self.definitions: dict[str, str] = {}  # of the functions that a reader may not know
         self._by_entry: dict[str, Callable[[Any, str], Formula]] = {
             "addexpression": self._sum_of_terms,
@@ -91,7 +109,9 @@ class Printer:
         }
         self._whole: dict[str, Callable[[Any], Formula]] = {
             "mulexpression": self._matrix_product,
-            "transpose": lambda e: self._transposed(e.args[0]),
+            "transpose": lambda e: (
+                self._transposed(e.args[0]) if e.ndim == 2 and e.axes not in ((0, 1), [0, 1]) else self.call(e)
+            ),
             "index": self._index,
             "special_index": self._index,
             "sum": self._total,
@@ -111,6 +131,8 @@ class Printer:
             axis = [f"{text('axis')} = {found.axis}"] * (expression.ndim > 1)
             operator = r"\operatorname{diff}" + f"^{{{found.order}}}" * (found.order > 1)
             formula = Formula(operator + _fenced("(", ", ".join([self(found.of).latex, *axis]), ")"), Binding.POWER)
+        elif name == "broadcast_to" and (index or expression.ndim == 2) or _only_adds_axes(expression):
+            return self(expression.args[0], index) if index else self._spread(expression)
         elif name in self._by_entry:
             return self._by_entry[name](expression, index)
         elif isinstance(expression, Elementwise):
@@ -125,6 +147,15 @@ class Printer:
     def relation(self, left: Any, sign: str, right: Any) -> str:
         """Two expressions with a sign between them."""
         return f"{self(left).latex} {sign} {self(right).latex}"
+
+    def _spread(self, atom: Any) -> Formula:
+        """A vector as a row, as a column, or copied into each column or each row of a matrix."""
+        array, ones = atom.args[0], Formula(r"\mathbf{1}")
+        if atom.size == array.size:
+            return self(array) if is_row(atom) == is_row(array) else self._transposed(array)
+        if array.ndim == 2 and array.shape[1] == 1:
+            return _product(self(array), _raised(ones, r"\top"))
+        return _product(ones, self(array) if is_row(array) else self._transposed(array))
 
     def _entry(self, formula: Formula, index: str) -> Formula:
         return Formula(f"{_fenced('(', formula.latex, ')')}_{{{index}}}")
@@ -141,12 +172,14 @@ class Printer:
     def call(self, atom: Any, index: str = "") -> Formula:
         """Any atom or cone, as its name and its arguments."""
         arguments = [self(argument, index).latex for argument in atom.args]
-        for setting in ("k", "axis"):
+        for setting in SETTINGS.get(kind(atom), ("k", "axis")):
             if (value := getattr(atom, setting, None)) is not None:
-                arguments.append(f"{text(setting)} = {text(str(value))}")
+                arguments.append(
+                    f"{text(setting)} = {text(str(np.ravel(value).tolist() if setting == 'p' else value))}"
+                )
         name = text(RENAMED.get(kind(atom), kind(atom)))
-        if kind(atom) == "reshape" and atom.ndim == 1:
-            name = text("vec")
+        if kind(atom) == "reshape" and atom.ndim == 1 and atom.order == "F":
+            name, arguments = text("vec"), arguments[:1]
         return Formula(name + _fenced("(", ", ".join(arguments), ")"), Binding.POWER)
 
     def _leaf(self, leaf: Any, index: str) -> Formula:
@@ -157,6 +190,11 @@ class Printer:
             latex = number(value)
             binding = Binding.PRODUCT if "^" in latex else Binding.ATOM
             return Formula(latex, Binding.SUM if value < 0 else binding)
+        if _is_ones(leaf):
+            return Formula(
+                "1" if index else r"\mathbf{1}^{\top}" if is_row(leaf) else r"\mathbf{1}",
+                Binding.POWER if is_row(leaf) else Binding.ATOM,
+            )
         symbol = self.symbols.of(leaf)
         if leaf.args and symbol.latex() not in self.definitions:
             self.definitions[symbol.latex()] = ""  # it may come again inside its own definition
@@ -218,13 +256,14 @@ class Printer:
         return _product(x, self._log(x.latex if y.latex == "1" else rf"\frac{{{x.latex}}}{{{y.latex}}}"))
 
     def _transposed(self, matrix: Any) -> Formula:
-        twice = kind(matrix) == "transpose" and matrix.ndim == 2 and matrix.label is None
-        return self(matrix.args[0]) if twice else _raised(self(matrix), r"\top")
+        turned = kind(matrix) == "transpose" and matrix.ndim == 2
+        turned |= _only_adds_axes(matrix) and is_row(matrix) != is_row(matrix.args[0])
+        if _is_ones(matrix) and is_row(matrix):
+            return Formula(r"\mathbf{1}")
+        return self(matrix.args[0]) if turned and matrix.label is None else _raised(self(matrix), r"\top")
 
     def _matrix_product(self, expression: Any) -> Formula:
         left, right = expression.args
-        if right.ndim == 2 and right.shape[0] == 1 < right.size and core(right).ndim == 1:  # an outer product
-            return _product(self(left), self._transposed(right))
         if left.ndim == 1 and right.ndim == 2:  # every vector is a column
             return _product(self._transposed(right), self(left))
         return _product(_raised(self(left), r"\top") if left.ndim == 1 else self(left), self(right))
@@ -260,8 +299,10 @@ class Printer:
 
     def _total(self, expression: Any) -> Formula:
         array = expression.args[0]
-        index = ",".join("ijklmn"[: array.ndim])
-        return Formula(rf"\sum_{{{index}}} {self(array, index).at_least(Binding.OPEN)}", Binding.OPEN)
+        start, self._indices = self._indices, self._indices + array.ndim  # a sum within this one takes later letters
+        index = ",".join(INDICES[k % len(INDICES)] for k in range(start, self._indices))
+        terms, self._indices = self(array, index).at_least(Binding.OPEN), start
+        return Formula(rf"\sum_{{{index}}} {terms}", Binding.OPEN)
 
     def _norm(self, array: Any, order: str) -> Formula:
         if order == "2" and kind(array) == "reshape" and core(array).args and array.args[0].ndim == 2:

@@ -278,7 +278,7 @@ class DerivedDual(Formulation):
 
 def _shaped(value: Any, item: Any, name: str) -> Array:
     array = np.array(value.toarray() if hasattr(value, "toarray") else value, float)
-    if array.size != item.size:
+    if array.size != item.size or array.ndim > 1 and array.squeeze().shape != tuple(n for n in item.shape if n != 1):
         raise ValueError(f"The value for {name!r} has the shape {array.shape}, and must have {item.shape}.")
     return array.reshape(item.shape)
 

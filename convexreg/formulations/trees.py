@@ -26,12 +26,24 @@ def core(expression: Any) -> Any:
 def _is_wrapper(expression: Any) -> bool:
     name = kind(expression)
     if name == "reshape":
-        return [n for n in expression.shape if n > 1] == [n for n in expression.args[0].shape if n > 1]
+        return keeps_axes(expression) and is_row(expression) == is_row(expression.args[0])
     if name == "sum":
         return expression.args[0].size == 1
     if name in ("conj", "real"):
         return expression.args[0].is_real()
-    return name in ("promote", "broadcast_to") or name.endswith("_wrap")
+    if name == "broadcast_to":
+        return expression.args[0].size == 1
+    return name == "promote" or name.endswith("_wrap")
+
+
+def keeps_axes(expression: Any) -> bool:
+    """Whether it has its argument's axes, but for those of length one."""
+    return [n for n in expression.shape if n > 1] == [n for n in expression.args[0].shape if n > 1]
+
+
+def is_row(expression: Any) -> bool:
+    """Whether it is a matrix of one row. Every other vector is a column."""
+    return expression.ndim == 2 and expression.shape[0] == 1 < expression.shape[1]
 
 
 def given_name(leaf: Any) -> str | None:
@@ -68,7 +80,16 @@ def identity(expression: Any) -> Hashable:
         return given_name(expression), expression._identity
     if not expression.args:
         return expression.id
-    if kind(expression) in ("promote", "transpose", "negexpression", "addexpression", "multiply", "divexpression"):
+    if kind(expression) in (
+        "promote",
+        "broadcast_to",
+        "reshape",
+        "transpose",
+        "negexpression",
+        "addexpression",
+        "multiply",
+        "divexpression",
+    ):
         return kind(expression), expression.shape, str(expression.get_data()), *map(identity, expression.args)
     return expression.id
 

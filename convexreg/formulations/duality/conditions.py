@@ -140,8 +140,9 @@ def lagrangian(problem: cp.Problem, constraints: Mapping[str, Any], derivation: 
     terms, maximise = [(printer(expression).latex, "")], isinstance(problem.objective, cp.Maximize)
     for each in derivation.multipliers:
         adds = (each.sign > 0) != maximise
-        for product in map(_inner, each.variables, each.arguments):
-            expression = expression + product if adds else expression - product
+        for variable, argument in zip(each.variables, each.arguments, strict=True):
+            term, product = cp.sum(cp.multiply(variable, argument)), _inner(variable, argument)
+            expression = expression + term if adds else expression - term
             terms.append((f"{'+' if adds else '-'} {printer(product).at_least(Binding.OPEN)}", each.name))
     multipliers = {variable.name(): variable for each in derivation.multipliers for variable in each.variables}
     load_known(derivation)

@@ -115,7 +115,7 @@ class Square(Conjugate):
 
 
 class BoundedSquare(Square):
-    """The same where s is a multiplier, and may be zero. The cost is a further variable t with u² ≤ 4st."""
+    """The same where s may be zero, as a multiplier may. The cost is a further variable t with u² ≤ 4st."""
 
     def __init__(self, atom: Any, weight: Linear, new: NewVariable) -> None:
         super().__init__(atom, weight, new)
@@ -317,6 +317,11 @@ def _is_positive(weight: Linear) -> bool:
     return weight.is_constant and not s.parameters() and bool((value_of(s) > 0).all())
 
 
+def _can_divide(weight: Linear) -> bool:
+    """Whether it is a constant with no zero, as far as its parameters have values."""
+    return weight.is_constant and (weight.full().value is None or bool(value_of(weight.full()).all()))
+
+
 def simpler(atom: Any) -> cp.Expression | None:
     """The atom in terms of those that have a conjugate here, if it is not one of them."""
     z, axes = atom.args[0], {name: getattr(atom, name, None) for name in ("axis", "keepdims")}
@@ -347,11 +352,11 @@ def conjugate(atom: Any, weight: Linear, new: NewVariable, alone: bool) -> Conju
     """The atom's conjugate, if it is known. A variable that is ``alone`` in a quadratic form can be solved for."""
     match kind(atom):
         case "power" if number_in(atom.p) == 2:
-            return (Square if weight.is_constant else BoundedSquare)(atom, weight, new)
+            return (Square if _can_divide(weight) else BoundedSquare)(atom, weight, new)
         case "quadform" if weight.factor is not None and atom.args[0].ndim == 1 and atom.args[1].is_constant():
-            inverse = _inverse(atom) if alone else None
+            inverse = _inverse(atom) if alone and _can_divide(weight) else None
             return Quadratic(atom, weight, new) if inverse is None else Definite(atom, weight, new, inverse)
-        case "huber" if weight.is_constant:
+        case "huber" if _can_divide(weight):
             return Huber(atom, weight, new)
         case "pnorm" if atom.p != 2:
             return None

@@ -126,7 +126,8 @@ class Conic(Conjugate):
         self.variables = [new(argument.shape) for argument in self.arguments]
 
         height, self.inner = cp.Variable(atom.shape), Derivation(names)
-        graph = cp.Problem(cp.Minimize(0), [stated <= height if stated.is_convex() else stated >= height])
+        side = stated == height if stated.is_affine() else stated <= height if stated.is_convex() else stated >= height
+        graph = cp.Problem(cp.Minimize(0), [side])
         if not graph.is_dpp():
             raise ValueError(f"The conjugate of {kind(atom)} cannot be derived with a cvxpy.Parameter in that place.")
         with CVXPY_LOCK:

@@ -1,5 +1,6 @@
 """The names and the symbols of a dual's variables."""
 
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, count
 from typing import Any
@@ -35,7 +36,7 @@ class Names:
             if not self._take(name, label):
                 raise ValueError(f"The symbol {label!r} for the constraint {name!r} already stands for something else.")
         for name in constraints:
-            if name in TEXTBOOK or is_letter(name):
+            if name in TEXTBOOK or is_letter(name) and not re.fullmatch(r"c_?\d*", name):  # c1 just counts constraints
                 self._take(name, TEXTBOOK.get(name, name))
         groups: dict[tuple[str, ...], list[str]] = {}
         for name, constraint in constraints.items():

@@ -36,10 +36,13 @@ def load_best(derivation: Derivation, size: float) -> None:
     They minimise the sum of the conditions' misses, each in the units of the objective, whose ``size`` is given.
     """
     load_known(derivation)
-    misses, limits = [], []
+    misses, limits, random = [], [], np.random.default_rng(0)
     for key, coefficient in derivation.coefficients.items():
-        reach = np.abs(value_of(derivation.variables[key])).max() or 1.0
-        misses.append(reach * cp.sum(cp.abs(coefficient.full())))
+        slope = coefficient.full()
+        trial = {x.id: cp.Constant(random.uniform(1, 2, x.shape)) for x in slope.variables() if x.value is None}
+        # A miss counts by its variable's size, or if that is near zero, by a move that would change the objective.
+        move = (size or 1.0) / (np.abs(value_of(replaced(slope, trial))).max() or 1.0) if trial else 0.0
+        misses.append(max(np.abs(value_of(derivation.variables[key])).max(), move) * cp.sum(cp.abs(slope)))
     for each in derivation.multipliers:
         if each.cone is not None:
             values = [value_of(argument) for argument in each.arguments]
