@@ -134,7 +134,7 @@ def test_the_transport_problems_dual_has_a_price_for_each_row_and_each_column():
     f = cr.Formulation(cp.Minimize(cp.sum(cp.multiply(cost, plan))), sums, symbols={"supply": "u", "demand": "v"})
     assert "u 1ᵀ + 1 vᵀ ≥ − C" in f.dual().text()
     nearest = f.with_objective(cp.Minimize(cp.sum_squares(plan - cost)))
-    assert "(uᵢ + vⱼ − η_(i,j))" in nearest.dual().text()
+    assert "(η_(i,j) − uᵢ − vⱼ)" in nearest.dual().text()
     assert_dual_of(f)
 
 

@@ -17,7 +17,7 @@ from ..certificates.grade import Breach, Optimum
 from ..convexity import require_convex, require_convex_objective
 from ..data import shortlist
 from ..errors import ConvergenceError, InfeasibleError
-from ..formulations.formulation import Formulation
+from ..formulations.formulation import Formulation, on_own_variables
 from ..formulations.trees import value_of
 from .answer import Answer, solve
 from .ruler import Ruler
@@ -50,7 +50,7 @@ def grade_values(given: Formulation | cp.Problem, values: Any, tol: float) -> Ce
         given = Formulation(given.objective, {f"constraint {k + 1}": c for k, c in enumerate(given.constraints)})
     _require_gradable(given)
     values = _checked(values, given.variables)
-    own = _copy(given)
+    own = on_own_variables(given)
     answer = sharply(lambda tol: solve(own, tol), tol)
 
     # The answer is read on variables without attributes, which hold any value. The attributes become conditions.
@@ -127,12 +127,6 @@ def _checked(values: Any, variables: Mapping[str, cp.Variable]) -> dict[str, Arr
             )
         checked[name] = array.astype(float).reshape(shape)
     return checked
-
-
-def _copy(formulation: Formulation) -> Formulation:
-    fresh = {id(v): cp.Variable(v.shape, name=name, **v.attributes) for name, v in formulation.variables.items()}
-    constraints = {name: constraint.tree_copy(fresh) for name, constraint in formulation.constraints.items()}
-    return Formulation(formulation.problem.objective.tree_copy(fresh), constraints, formulation.source)
 
 
 def _put(variables: Mapping[str, cp.Variable], values: Mapping[str, Array]) -> None:

@@ -214,10 +214,6 @@ class Formulation:
         """
         return sweep(self.problem, self._constraints, parameter, values, tol)
 
-    def primal_values(self) -> dict[str, Array]:
-        """For a derived dual that is solved, the variables of the problem that it came from."""
-        return {}
-
     def load(self, values: Mapping[str, Any], multipliers: Mapping[str, Any] | None = None) -> "Formulation":
         """Put in a point that was found elsewhere, by the names of the variables and constraints.
 
@@ -254,17 +250,12 @@ class DerivedDual(Formulation):
 
     def __init__(self, primal: Formulation, dual: Dual) -> None:
         super().__init__(dual.objective, {name: limit.constraint for name, limit in dual.limits.items()})
-        self._primal, self._dual = primal, dual
-
-    def primal_values(self) -> dict[str, Array]:
-        if any(variable.value is None for variable in self.variables.values()):
-            raise ValueError("The dual is not solved yet. Call cr.solve on it first.")
-        return self._dual.primal_values()
+        self.primal, self.derived = primal, dual
 
     def take_optimum(self, certified: bool) -> bool:
         """Load the point that the primal holds, unless that leaves something open, such as a subgradient."""
-        load_known(self._dual.derivation)
-        prices = {name: limit.price for name, limit in self._dual.limits.items() if limit.price is not None}
+        load_known(self.derived.derivation)
+        prices = {name: limit.price for name, limit in self.derived.limits.items() if limit.price is not None}
         values = {name: variable.value for name, variable in self.variables.items() if variable.value is not None}
         if len(prices) < len(self.constraints) or len(values) < len(self.variables):
             return False
@@ -272,8 +263,15 @@ class DerivedDual(Formulation):
         return True
 
     def latex(self) -> str:
-        printer = printer_like(self._primal.problem, self._primal.constraints, leaves_of(self.problem))
+        printer = printer_like(self.primal.problem, self.primal.constraints, leaves_of(self.problem))
         return problem_latex(self.problem, self.constraints, printer)
+
+
+def on_own_variables(formulation: Formulation) -> Formulation:
+    """The same problem, whose solve leaves the values of this one alone."""
+    fresh = {id(v): cp.Variable(v.shape, name=name, **v.attributes) for name, v in formulation.variables.items()}
+    constraints = {name: constraint.tree_copy(fresh) for name, constraint in formulation.constraints.items()}
+    return Formulation(formulation.problem.objective.tree_copy(fresh), constraints, formulation.source)
 
 
 def _shaped(value: Any, item: Any, name: str) -> Array:
