@@ -122,9 +122,9 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Entries":
-        """Those of a sparse matrix."""
+        """Those of a sparse matrix, as copies: SciPy may sort a matrix's entries in place."""
         matrix = matrix.tocsc()
-        data, row = matrix.data, matrix.indices.astype(np.intp)
+        data, row = matrix.data.copy(), matrix.indices.astype(np.intp)
         col = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
         kept = slice(None) if data.all() else data != 0
         return cls(data[kept], row[kept], col[kept], matrix.shape)

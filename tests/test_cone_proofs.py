@@ -15,7 +15,7 @@ from convexreg.certificates.cone import ConePoint, bound, proves_conflict, prove
 from convexreg.constraints import Bounds
 from convexreg.solvers import backends
 from convexreg.solvers.as_written import solve_as_written
-from convexreg.solvers.conic import candidates
+from convexreg.solvers.conic import candidates, quick
 from convexreg.solvers.trace import Options, Trace
 
 random = np.random.RandomState(0)
@@ -297,6 +297,9 @@ def test_only_osqp_runs_when_it_is_asked_for(monkeypatch):
 
 def test_osqp_is_not_credited_without_its_point(monkeypatch):
     monkeypatch.setattr(candidates, "call_osqp", lambda *_: None)
+    monkeypatch.setattr(quick, "call_osqp", lambda *_: None)
+    assert cr.solve(cp.Problem(low(cp.norm1(X @ v - y)))).solver == "structured"
+    monkeypatch.setattr(candidates, "optima", lambda *_: ())
     assert cr.solve(cp.Problem(low(cp.norm1(X @ v - y)))).solver == "clarabel"
 
 

@@ -1,5 +1,8 @@
 """What the plots draw is read back from their artists, and compared with values computed apart from them."""
 
+from types import SimpleNamespace
+
+import cvxpy as cp
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
@@ -47,6 +50,11 @@ def displayed(ax):
     return " | ".join(text.get_text().replace(r"\$", "$") for text in ax.figure.findobj(Text))
 
 
+def named_formulation():
+    w = cp.Variable(2, name=INPUT)
+    return cr.Formulation(cp.Minimize(cp.sum_squares(w) - w[1]), {TARGET: np.array([[1, -2], [0, 3]]) @ w <= [-1, 0]})
+
+
 PLOTS = {
     "tube": (lambda m, ax: cr.plot.tube(m, ax), INPUT),
     "multipliers": (lambda m, ax: cr.plot.multipliers(m, ax), TARGET),
@@ -54,6 +62,7 @@ PLOTS = {
     "predicted": (lambda m, ax: cr.plot.predicted(m, ax=ax), TARGET),
     "residuals": (lambda m, ax: cr.plot.residuals(m, X, y, ax), TARGET),
     "convergence": (lambda m, ax: cr.plot.convergence(m, ax), "relative gap"),
+    "qp": (lambda m, ax: cr.plot.qp(named_formulation(), ax), f"A: {TARGET} (2)"),
     "bowl": (lambda m, ax: cr.plot.bowl(cr.LeastSquares().fit(X, y), ax), INPUT),
     "terms": (lambda m, ax: cr.plot.terms(cr.LeastSquares().fit(X, y), ax), f"\N{ZERO WIDTH SPACE}{INPUT}"),
     "losses": (lambda m, ax: cr.plot.losses(ax), "Huber"),
@@ -240,6 +249,30 @@ def test_the_objectives_close_on_the_optimum_from_both_sides(svr):
     assert [primal.min(), primal[-1], dual.max(), dual[-1]] == pytest.approx([optimum] * 4)
 
 
+def test_the_convergence_plot_names_the_solve_that_made_the_fit():
+    assert cr.plot.convergence(cr.SVR().fit(X, y)).get_title() == "OSQP, then the polish"
+    assert cr.plot.convergence(cr.SVR(solver="structured").fit(X, y)).get_title() == "SMO, then the polish"
+
+
+def test_the_residuals_of_an_answer_or_of_any_model_that_lists_them():
+    answer = cr.solve(cr.formulations.svr_primal(X, y), trace=True)
+    for given in (answer, SimpleNamespace(iterates=lambda: answer.trace)):
+        line = drawn(cr.plot.convergence(given), "dual residual")
+        assert line[:-1] == pytest.approx(answer.trace["dual_residual"].reset_index().to_numpy()[:-1])
+
+
+def test_the_signs_of_a_qp_are_drawn_in_their_places():
+    signs = cr.plot.qp(named_formulation().qp()).collections[0].get_array()
+    assert signs.tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 2, 0, 0], [1, 2, 0, 2], [0, 1, 0, 0]]
+
+
+def test_a_large_qp_is_drawn_in_few_cells_and_labels():
+    f = cr.formulations.svr_primal(np.linspace(0, 1, 3000), np.ones(3000))
+    ax = cr.plot.qp(f.subject_to(**{f"cap {k}": f.variables["b"] <= k for k in range(30)}))
+    assert max(ax.collections[0].get_array().shape) < 1000
+    assert ax.get_yticklabels()[-1].get_text() == "A: 15 more (15)"
+
+
 def test_a_path_of_coefficients_and_one_of_multipliers(svr):
     ax = cr.plot.path(cr.Ridge().fit(WIDE, y).path("alpha", [100, 0.1, 3]))
     expected = [[alpha, cr.Ridge(alpha).fit(WIDE, y).coef_[1]] for alpha in (0.1, 3, 100)]
@@ -306,6 +339,10 @@ def small_search():
         (lambda: cr.plot.bowl(cr.Ridge().fit(X.assign(twice=2 * x), y)), ValueError, "linearly dependent"),
         (lambda: cr.plot.bowl(cr.Ridge().fit(WIDE, y), over=["b", "z"]), ValueError, "no column 'z'"),
         (lambda: cr.plot.convergence(cr.Ridge().fit(X, y)), ValueError, "piecewise loss"),
+        (lambda: cr.plot.convergence(cr.solve(named_formulation())), ValueError, "trace=True"),
+        (lambda: cr.plot.convergence(named_formulation()), TypeError, "an answer of cr.solve"),
+        (lambda: cr.plot.convergence(cr.SVR()), NotFittedError, "not fitted"),
+        (lambda: cr.plot.qp(cr.SVR()), TypeError, "Pass its primal"),
         (lambda: cr.plot.losses(quantile=2), ValueError, "quantile"),
         (lambda: cr.plot.kernel_matrix("precomputed", WIDE), ValueError, "square"),
         (lambda: cr.plot.path(cr.Ridge()), TypeError, "model.path"),

@@ -81,4 +81,6 @@ def _table(rows: list[Row], **columns: Array) -> pd.DataFrame:
     """Each polish counts as one more iteration."""
     steps = [row.step for row in rows]
     counts = np.array([row.iteration for row in rows]) + np.cumsum([step == POLISH for step in steps])
+    every = np.arange(len(rows))
+    counts = np.maximum.accumulate(counts - every) + every  # a run that gave no point was left out of the count
     return pd.DataFrame(columns | {"step": steps}, index=pd.Index(counts, name="iteration"))

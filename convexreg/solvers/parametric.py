@@ -50,7 +50,7 @@ def sweep(problem: cp.Problem, constraints: Mapping[str, Any], parameter: Any, v
                 error.args = (f"At {parameter.name()} = {_shown(value)}: {error}",)
                 raise
             prices = [sign * np.ravel(c.dual_value) + 0.0 for sign, c in zip(signs, priced.values(), strict=True)]
-            rows.append(np.concatenate([[problem.value], *(np.ravel(v.value, "F") for v in variables), *prices]))
+            rows.append(np.concatenate([[problem.value], *map(_entries, variables), *prices]))
     entries = [label for variable in variables for label in entry_labels(variable.name(), variable.shape)]
     index = [tuple(value.ravel().tolist()) for value in values] if parameter.shape else values
     return pd.DataFrame(
@@ -89,6 +89,8 @@ class _Compiler:
         """The program at next to zero, and the slopes that are not zero, unless its form depends on the value."""
         if restated(self.problem) is not self.problem or not all(c.variables() for c in self.problem.constraints):
             return None
+        if any(isinstance(each, cp.CallbackParam) for each in self.problem.parameters()):  # any function of the value
+            return None
         given, found = self.parameter.value, []
         for value in (given, 1 / EXTREME, EXTREME):  # CVXPY first sees a value that the parameter allows
             self.parameter.save_value(np.array(value))
@@ -100,7 +102,8 @@ class _Compiler:
         for name in ("P", "q", "constant", "A", "b"):
             low, high = getattr(found[1].program, name), getattr(found[2].program, name)
             if name in "PA":
-                if not np.array_equal(low.indices, high.indices) or not np.array_equal(low.indptr, high.indptr):
+                alike = np.array_equal(low.indices, high.indices) and np.array_equal(low.indptr, high.indptr)
+                if not alike or low.format != "csc" or not low.has_canonical_format:  # or SciPy may reorder it
                     return None
                 low, high = low.data, high.data
             if np.any(slope := (high - low) / EXTREME):
@@ -131,6 +134,10 @@ def _values(parameter: Any, given: Any) -> Array:
     if not len(values) or values.shape[1:] != parameter.shape:
         raise ValueError(f"{wanted}, and not empty; got shape {values.shape}.")
     return values
+
+
+def _entries(variable: Any) -> Array:
+    return np.ravel(variable.value.toarray() if sparse.issparse(variable.value) else variable.value, "F")
 
 
 def _shown(value: Array) -> str:

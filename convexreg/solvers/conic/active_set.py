@@ -74,7 +74,7 @@ def polished(program: ConeProgram, x: Array, z: Array, quickly: bool = False) ->
             lengths = np.abs(slack[rows] - before[rows]).max(axis=1) / (np.abs(slack[rows]).max(axis=1) + TINY)
             step = max(step, lengths.max(initial=0.0))
         if not changes and step <= CONVERGED:
-            yield x, z
+            yield x * (np.abs(x) > NOISE / 10) if quickly else x, z
             return
         active, states = corrected, revised
 

@@ -69,7 +69,7 @@ def factored(matrix: Matrix, pivoting: float) -> Callable[[Array], Array]:
     counts = np.diff(matrix.indptr)
     if counts.max() <= LONG_COLUMN or pivoting:
         order = "COLAMD" if counts.max() > LONG_COLUMN else "MMD_AT_PLUS_A"
-        return _superlu(matrix, order, pivoting).solve  # type: ignore[no-any-return]
+        return _superlu(matrix, order, pivoting).solve
     # Without pivoting any order will do. Minimum degree suits the short columns, and the others follow by length.
     short, places = (counts <= SHORT_COLUMN).nonzero()[0], np.argsort(counts, kind="stable")
     if len(short):
