@@ -1,6 +1,7 @@
 """Formulations as users write them: ``cr.solve`` against CVXPY with Clarabel, and ``sweep`` against a loop."""
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from convexreg.arrays import Array
 from .datasets import linear
 
 SHAPES = ((100, 3), (300, 10), (1_000, 10), (1_000, 50), (3_000, 20), (10_000, 10))
-SWEPT_SHAPES = ((100, 3), (1_000, 10))
+SWEPT_SHAPES = SHAPES[:3]
 VALUES = np.logspace(-1, 1, 50)
 SECONDS, MOST_TURNS = 1.0, 7  # two calls take turns for this long, and the best time of each counts
 
@@ -117,9 +118,9 @@ def ratio(make: Callable[[], Any], ours: Callable[[Any], Any], theirs: Callable[
     return min(seconds[1]) / min(seconds[0])
 
 
-def _loop(parameter: Any, solver: str | None, formulation: cr.Formulation) -> None:
+def _loop(parameter: Any, formulation: cr.Formulation) -> None:
     for parameter.value in VALUES:
-        formulation.problem.solve(solver=solver)
+        formulation.problem.solve()
 
 
 def _table(title: str, shapes: Any, c: Any, ours: Callable[[Any], Any], theirs: Callable[[Any], Any]) -> None:
@@ -139,10 +140,11 @@ def solves() -> None:
 def sweeps() -> None:
     """Fifty values of each model's weight, against CVXPY's own choice of solver with its warm start."""
     c = cp.Parameter(nonneg=True, name="c")
-    _table("sweep, against a loop", SWEPT_SHAPES, c, lambda f: f.sweep(c, VALUES), partial(_loop, c, None))
+    _table("sweep, against a loop", SWEPT_SHAPES, c, lambda f: f.sweep(c, VALUES), partial(_loop, c))
 
 
 def main() -> None:
     """Print both tables."""
+    warnings.filterwarnings("ignore", "Solution may be inaccurate")  # as some of the loop's are
     solves()
     sweeps()

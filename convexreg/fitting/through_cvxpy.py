@@ -18,7 +18,7 @@ from ..losses import CvxpyLoss
 from ..model import Model
 from ..penalties import CvxpyPenalty
 from ..problem import Point, Problem
-from ..solvers.as_written import refuse_unbounded, solve_checked
+from ..solvers.as_written import Series, refuse_unbounded, solve_checked
 from ..solvers.conditioning import conditioned
 from ..solvers.conflict import refuse_conflict
 from ..solvers.trace import Trace
@@ -65,7 +65,7 @@ def through_cvxpy(
         return 0.0 if basis is None else EPS * float(np.abs(link.dual_value) @ terms)
 
     own_trace = replace(trace, options=replace(trace.options, solver="auto"))  # solver= is for the library's problems
-    answer = solve_checked(explicit, own_trace, centred=True, rounding=rounding)
+    answer = solve_checked(explicit, own_trace, centred=True, rounding=rounding, series=Series())
     trace.n_iter = own_trace.n_iter
     if answer is None or not answer.certificate.ok and not trace.exhausted:
         refuse_conflict({item.name: item.constraint for item in named})

@@ -148,11 +148,11 @@ def solve_checked(
     """Solve a convex problem, and load the best answer into it. None means that no solver gave any.
 
     If the data are ``centred``, their size is that of no fit, beside which a nearly exact fit counts as exact.
-    ``rounding`` gives what the caller's change of variables adds to the floor, at the loaded point.
+    ``rounding`` gives what the caller's change of variables adds to the floor, at the loaded point. A ``series``,
+    which may be new, allows the quick attempt. Without one only OSQP and Clarabel run, as a second opinion should.
     """
-    series = series or Series()
     with np.errstate(all="ignore"):
-        compiled = series.compiled() if series.compiled else Compiled(problem, quadratic=False)
+        compiled = series.compiled() if series and series.compiled else Compiled(problem, quadratic=False)
         if trace.options.solver == "osqp" and compiled.program.curved:
             raise ValueError("solver='osqp' takes only a QP, and this problem is none. Use solver='auto'.")
         if not compiled.program.is_finite:
@@ -162,7 +162,7 @@ def solve_checked(
         objective = problem.objective.expr
         nonnegative = objective.is_nonpos() if isinstance(problem.objective, cp.Maximize) else objective.is_nonneg()
         search = Search(compiled.program, trace, nonnegative or objective.is_constant())
-        if trace.options.solver == "auto" and trace.options.unlimited:
+        if series and trace.options.solver == "auto" and trace.options.unlimited:
             by_osqp = series.last is None and _rows(problem) <= thresholds.TEXTBOOK_ROWS
             for candidate in search.quick_candidates(by_osqp, series.last):
                 if _is_clear(candidate.bound, trace.options.tol):
