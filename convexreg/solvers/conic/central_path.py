@@ -81,24 +81,31 @@ def is_plausible(program: ConeProgram, active: Array) -> bool:
 
 
 def on_active_set(
-    program: ConeProgram, system: Bordered, x: Array, z: Array, active: Array
+    program: ConeProgram, system: Bordered, x: Array, z: Array, active: Array, pivots: bool = False
 ) -> tuple[Array, Array] | None:
-    """The optimum, if these rows are active there, or if ever fewer corrections to them lead to the ones that are."""
-    most = np.inf
+    """The optimum, if these rows are active there, or if ever fewer corrections to them lead to the ones that are.
+
+    One row too many can turn many signs. If correcting them all is not plausible, ``pivots`` corrects only the one
+    that turns first on the way from (x, z), as the simplex method would.
+    """
+    most = 10 + len(z) / 10
     for _ in range(ROUNDS):
         found = None
         for count, found in enumerate(system.solutions(program.q, program.b, np.where(active, 0, np.inf), x, z)):
-            wrong = np.where(active, found.z, found.slack) < -NOISE
-            wrong[: program.n_equal] = False
-            if wrong.any() and (count or np.where(active, found.z, found.slack)[wrong].min() < -CLEARLY):
+            room = np.where(active, found.z, found.slack)
+            room[: program.n_equal] = 0.0
+            if room.min(initial=0.0) < -(NOISE if count else CLEARLY):
                 break
-        if found is None:
+        if found is None or not np.abs(found.x).max() < ADRIFT:
             return None
-        x, z, changes = found.x, found.z, int(np.count_nonzero(wrong))
-        if not changes:
-            return (x, z) if found.error <= NEARLY else None
-        active = active ^ wrong
-        if changes >= most or np.abs(x).max() > ADRIFT or not is_plausible(program, active):
+        if not (wrong := room < -NOISE).any():
+            return (found.x, found.z) if found.error <= NEARLY else None
+        if wrong.sum() < most and is_plausible(program, active ^ wrong):
+            x, z, active, most = found.x, found.z, active ^ wrong, wrong.sum()
+        elif pivots:
+            before = np.maximum(np.where(active, z, program.b - system.A @ x), 0.0)
+            first = np.where(wrong, before / (before - room), np.inf).argmin()
+            active = active ^ (np.arange(len(active)) == first)
+        else:
             return None
-        most = changes
     return None

@@ -19,6 +19,7 @@ FLAT_ACCURACY = 1e-9  # in a QP, Clarabel must come near enough to show which ro
 CLARABEL_ITERATIONS = 50
 COLD, ROUGH, WARM = 1.0, 1e-1, 1e-2  # where the central path is joined: from zero, OSQP's point and a similar optimum
 SETTLED = 1e-3  # the gap on that path below which the active set may be the optimum's
+CLOSE = 1e-9  # and below which only rows that are nearly degenerate are still in doubt
 ATTEMPTS = 4
 
 Found = tuple[Array, Array, str]
@@ -61,8 +62,8 @@ def _structured(
         trace.n_iter += 1
         if watch:
             watch(count, program.objective(point.x), point.primal_residual, point.dual_residual, None)
-        if point.gap < SETTLED and np.array_equal(point.active, active) or point.gap < 1e-11:
-            if found := on_active_set(program, system, point.x, point.z, point.active):
+        if point.gap < SETTLED and np.array_equal(point.active, active) or point.gap < CLOSE / 100:
+            if found := on_active_set(program, system, point.x, point.z, point.active, pivots=point.gap < CLOSE):
                 yield found
             if (attempts := attempts + 1) == ATTEMPTS:
                 return
