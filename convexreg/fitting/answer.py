@@ -12,13 +12,14 @@ from ..certificates.certificate import Certificate
 from ..data import Data
 from ..design import FeatureDesign
 from ..features import Features
-from ..formulations.formulation import Formulation, Source, load, variables_by_name
+from ..formulations.formulation import DerivedDual, Formulation, Source, load, variables_by_name
 from ..parameters import check_parameters
 from ..solvers.as_written import solve_as_written, unload
 from ..solvers.history import History
 from ..solvers.trace import Options, Trace
 from .fit import fit
 from .named import named_values
+from .recovery import primal_values
 from .result import Dual, Fit
 from .task import Task
 
@@ -101,7 +102,8 @@ def solve(
     else:
         certificate, solver = solve_as_written(problem, constraints, run)
     values = {name: variable.value for name, variable in variables.items()}
-    values |= formulation.primal_values() if isinstance(formulation, Formulation) else {}
+    if isinstance(formulation, DerivedDual):
+        values |= primal_values(formulation, certificate, lambda primal: solve(primal, tol).variables) | values
     value, multipliers = float(problem.value), {name: c.dual_value for name, c in constraints.items()}
     table = run.history and run.history.residuals(certificate, value, sign, unit, as_dual)
     return Answer(value, solver, certificate, values, multipliers, table)

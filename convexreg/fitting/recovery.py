@@ -20,7 +20,9 @@ from ..formulations.trees import value_of
 from .ruler import Ruler
 
 
-def primal_values(dual: DerivedDual, proof: Certificate, solved: Callable[[Formulation], dict[str, Any]]) -> dict[str, Any]:
+def primal_values(
+    dual: DerivedDual, proof: Certificate, solved: Callable[[Formulation], dict[str, Any]]
+) -> dict[str, Any]:
     """An optimal point of the primal: from the formulas, or else as the primal itself is ``solved``."""
     primal = on_own_variables(dual.primal)
     with np.errstate(all="ignore"):
