@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import EPS, Array, Matrix, dense
@@ -13,9 +15,10 @@ from ..estimators.linear import ElasticNet, Lasso, LeastSquares, Ridge
 from ..estimators.regressor import Regressor
 from ..features import BasisFeatures
 from . import reading
-from .style import BLACK, BLUE, COLOURS, GREY, VERMILION, axes, dots, legend, line_styles, plain
+from .style import BLACK, BLUE, COLOURS, GREEN, GREY, VERMILION, axes, dots, legend, line_styles, plain
 
 RINGS = 8
+OUTLINE_POINTS = 721  # every half degree, which includes a diamond's corners
 MOST_BARS = 25  # more names than this do not fit beside an axis
 
 
@@ -24,6 +27,10 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
 
     The other coefficients keep their fitted values. A penalty or a constraint holds the fit away from the
     bottom of the bowl, and then both points are marked.
+
+    If both coefficients are penalised, the *ball* of points whose penalty is at most the fit's is drawn too: a
+    diamond for a Lasso, a disc for a Ridge, and a shape between the two for an ElasticNet. Without constraints the
+    fit is the ball's lowest point, where the dashed ring touches it. A ball that is a single point is left out.
 
     Parameters
     ----------
@@ -39,6 +46,9 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
     >>> ax = bowl(cr.LeastSquares().fit([[-2], [1], [4]], [1, 5, 6]))
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('intercept', 'coefficient of x')
+    >>> ax = bowl(cr.Lasso(alpha=1).fit([[-2, 1], [1, 0], [4, 1]], [1, 5, 6]))
+    >>> ax.get_legend_handles_labels()[1][-1]
+    'L1 ball'
     """
     kinds = (LeastSquares, Ridge, Lasso, ElasticNet)
     reading.require_model(model, "bowl", kinds, "a LeastSquares, Ridge, Lasso or ElasticNet")
@@ -69,6 +79,8 @@ def bowl(model: Any, ax: Axes | None = None, *, over: Sequence[Any] | None = Non
     if offset @ offset > 1e-8 * depth:  # far enough to be seen: a ten-thousandth of the bowl's width
         height = float(residual @ residual)
         _mark(ax, fitted, height, color=BLACK, marker="o", label=f"fit, {_short(height)}")
+    if getattr(model, "alpha", 0) > 0 and fitted.any() and not (has_intercept and 0 in pair):
+        _ball(ax, fitted, getattr(model, "l1_ratio", 0.0), R, bottom, least, depth)
     labels = ["intercept" if has_intercept and k == 0 else f"coefficient of {plain(names[k])}" for k in pair]
     ax.set(xlabel=labels[0], ylabel=labels[1])
     if ax.name == "3d":
@@ -112,6 +124,36 @@ def _rings(ax: Any, R: Array, bottom: Array, least: float, depth: float) -> None
     places = np.column_stack([first[spoke, rims], second[spoke, rims]])  # on a spiral, so that none collide
     ax.clabel(rings, fmt=_short, colors=BLACK, fontsize="x-small", manual=places)
     ax.plot([], [], color=BLUE, linewidth=0.8, label="sum of squares")
+
+
+def _ball(ax: Any, fitted: Array, l1_ratio: float, R: Array, bottom: Array, least: float, depth: float) -> None:
+    """Draw the penalty's ball through the fit: on a surface its outline, and on contours the ring that it touches."""
+    outline = _outline(fitted, l1_ratio)
+    label = {1.0: "L1 ball", 0.0: "L2 ball"}.get(l1_ratio, "elastic net ball")
+    if ax.name == "3d":
+        rise = np.sum(((outline - bottom) @ R.T) ** 2, axis=1)
+        ax.plot(*np.where(rise <= depth, [*outline.T, least + rise], np.nan), color=GREEN, zorder=2, label=label)
+        return
+    angle = np.linspace(0, 2 * np.pi, OUTLINE_POINTS)
+    circle = np.linalg.norm(R @ (fitted - bottom)) * np.array([np.cos(angle), np.sin(angle)])
+    ax.plot(*(bottom[:, None] + np.linalg.solve(R, circle)), color=BLACK, linewidth=0.8, linestyle="dashed")
+    # With columns in different units the ball can dwarf the bowl, so it may widen the view only fivefold.
+    low, high = ax.dataLim.get_points().copy()
+    ax.add_artist(Polygon(outline, facecolor=to_rgba(GREEN, 0.25), edgecolor=GREEN, zorder=2, label=label))
+    ax.update_datalim(np.clip(outline, 3 * low - 2 * high, 3 * high - 2 * low))
+    ax.autoscale_view()
+
+
+def _outline(fitted: Array, l1_ratio: float) -> Array:
+    """The points θ at which ρ‖θ‖₁ + (1 − ρ)‖θ‖²/2 is what it is at the fit, which is one of them.
+
+    Along a unit vector d, the penalty of t·d is ρ‖d‖₁·t + (1 − ρ)·t²/2, so t is the root of a quadratic.
+    """
+    level = l1_ratio * np.abs(fitted).sum() + (1 - l1_ratio) * (fitted @ fitted) / 2
+    angle = np.sort(np.append(np.linspace(-np.pi, np.pi, OUTLINE_POINTS), np.arctan2(fitted[1], fitted[0])))
+    directions = np.column_stack([np.cos(angle), np.sin(angle)])
+    slope = l1_ratio * np.abs(directions).sum(axis=1, keepdims=True)
+    return directions * 2 * level / (slope + np.sqrt(slope**2 + 2 * (1 - l1_ratio) * level))
 
 
 def _short(value: float) -> str:
