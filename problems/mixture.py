@@ -6,9 +6,12 @@ sieves holds back. The numbers are made up. Plain least squares would ask for a 
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 import convexreg as cr
+from convexreg.plot.style import BLACK, BLUE, GREY, VERMILION
 from problems.report import Outcome, Value, report
 
 SOURCE = "the KKT equations with the share of silt at zero, solved in fractions."
@@ -36,6 +39,28 @@ def model() -> cr.LeastSquares:
     return cr.LeastSquares(fit_intercept=False, constraints=constraints)
 
 
+def draw_shares(fitted: cr.LeastSquares, ax: Axes) -> None:
+    """Each stockpile's share of the blend, beside what plain least squares asks for."""
+    free = cr.LeastSquares(fit_intercept=False).fit(*data())
+    places = np.arange(len(fitted.coef_))
+    for shift, shares, colour, label in ((-0.2, free.coef_, GREY, "unconstrained"), (0.2, fitted.coef_, BLUE, "blend")):
+        bars = ax.bar(places + shift, shares, width=0.4, color=colour, label=label)
+        ax.bar_label(bars, fmt="{:z.2f}", padding=2, fontsize="small")
+    ax.axhline(0, color=BLACK, linewidth=0.8)
+    ax.set_xticks(places, fitted.term_names_)
+    ax.set(title="Shares", ylabel="share", ymargin=0.2)
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=2)
+
+
+def draw_prices(fitted: cr.LeastSquares, ax: Axes) -> None:
+    """Each constraint's price, which is zero unless it binds."""
+    prices = fitted.shadow_prices()["price"]
+    ax.bar_label(ax.barh(prices.index, prices, color=VERMILION), fmt="{:z.1f}", padding=3, fontsize="small")
+    ax.axvline(0, color=BLACK, linewidth=0.8)
+    ax.invert_yaxis()
+    ax.set(title="Prices", xlabel="slope of the optimal sum of squares", xmargin=0.25)
+
+
 def solve() -> Outcome:
     """Find the blend, and read the prices."""
     fitted = model().fit(*data())
@@ -49,7 +74,7 @@ def solve() -> Outcome:
         "A price is the slope of the optimal sum of squares in the constraint's constant: to insist on "
         f"0.1% of silt would add about {0.001 * prices['share[silt]']:.2f}."
     )
-    panels = [partial(cr.plot.predicted, fitted), partial(cr.plot.residuals, fitted)]
+    panels = [partial(draw_shares, fitted), partial(draw_prices, fitted)]
     return Outcome("mixture", "A mixture whose shares sum to one", SOURCE, fitted, values, panels, [note])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -38,6 +39,30 @@ def test_each_problem_matches_and_draws(name, tmp_path, capsys):
     status = main([name, "--figures", str(tmp_path)])
     assert status == 0, capsys.readouterr().out
     assert imread(tmp_path / f"{name}.png").std() > 0
+
+
+def drawn_panels(problem):
+    panels = problem.solve().panels
+    row = Figure().subplots(1, len(panels))
+    for draw, ax in zip(panels, row, strict=True):
+        draw(ax=ax)
+    return row
+
+
+def test_the_mixtures_figure_shows_its_shares_and_prices():
+    shares, prices = drawn_panels(mixture)
+    free, blend = (bars.datavalues for bars in shares.containers)
+    assert free[-1] < 0
+    assert_allclose(blend, list(mixture.SHARES.values()), atol=1e-9)
+    known = [mixture.PRICES.get(label.get_text(), 0) for label in prices.get_yticklabels()]
+    assert_allclose(prices.containers[0].datavalues, known, atol=1e-9)
+
+
+def test_the_quantile_figure_shows_every_crossing_and_the_fit_without_any():
+    for ax, count in zip(drawn_panels(quantile_bands)[1:], [quantile_bands.SEPARATE_CROSSINGS, 0], strict=True):
+        lines = np.column_stack([line.get_ydata() for line in ax.lines])
+        assert quantile_bands.crossings(lines) == len(ax.collections[0].get_offsets()) == count
+        assert np.abs(lines).max() < ax.get_ylim()[1]
 
 
 def test_a_mismatch_fails_the_command(monkeypatch, tmp_path, capsys):
