@@ -57,7 +57,7 @@ def draw_poorest(predictions: np.ndarray, title: str, ax: Axes) -> None:
     row, lower = np.nonzero(np.diff(lines, axis=1) < -TOUCHING)
     ax.scatter(income[rows[row]], lines[row, lower], s=18, color=VERMILION, zorder=3, label="above the next decile")
     ax.set(title=f"{title}: {len(row)} crossings", xlabel="income", ylabel="decile less the 0.6 decile")
-    ax.set(xmargin=0.09, ylim=(-16, 16))
+    ax.set(xmargin=0.12, ylim=(-16, 16))
     if len(row):
         ax.legend(frameon=False, fontsize="small", loc="upper left")
 
