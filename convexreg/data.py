@@ -89,6 +89,11 @@ class Data:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows], labels=labels, checksum=None)
 
+    def has_rows_of(self, other: "Data") -> bool:
+        """Whether X, y and the weights are the same."""
+        pairs = (self.X, other.X), (self.y, other.y), (self.weight, other.weight)
+        return not any(ours.shape != theirs.shape or (ours != theirs).sum() for ours, theirs in pairs)
+
     def names_only(self) -> "Data":
         """The names of the columns and the target, without any row."""
         return Data(

@@ -24,7 +24,7 @@ def assert_dual_of(f, accuracy=1e-6):
     assert sign * dual.problem.solve(**ACCURATE) == pytest.approx(optimum, rel=accuracy, abs=accuracy)
 
     answer = cr.solve(dual)
-    f.load(answer.variables)
+    f.load(dual.derived.primal_values())  # by the formulas, with no second solve to stand in for them
     assert f.problem.objective.value == pytest.approx(optimum, rel=10 * accuracy, abs=10 * accuracy)
     assert all(np.max(each.violation()) < 10 * accuracy for each in f.constraints.values())
 
@@ -227,6 +227,28 @@ def test_a_dual_follows_its_parameters_even_to_zero():
         answer = cr.solve(dual)
         assert -answer.value == pytest.approx(f.problem.solve(**ACCURATE), rel=1e-7)
         assert answer.variables["w"] == pytest.approx(w.value, abs=1e-5)
+
+
+def test_the_primal_point_from_a_dual_is_optimal_where_its_formula_cancels():
+    raw, w, b = X * [1, 1e3, 1e6] + [0, 0, 3e6], cp.Variable(3, name="w"), cp.Variable(name="b")
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(Y - raw @ w - b) + 0.01 * cp.sum_squares(w)))
+    answer = cr.solve(f.dual())
+    assert w.value is None
+    assert f.load(answer.variables).problem.objective.value == pytest.approx(-answer.value, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["svr_primal", "lasso", "ridge", "quantile"])
+def test_the_formulas_alone_give_the_primal_point(name):
+    f = getattr(cr.formulations, name)(X, Y)
+    optimum, dual = f.problem.solve(**ACCURATE), f.dual()
+    cr.solve(dual)
+    assert f.load(dual.derived.primal_values()).problem.objective.value == pytest.approx(optimum, rel=1e-7)
+
+
+def test_a_slack_that_nothing_else_holds_is_zero():
+    answer = cr.solve(cr.formulations.svr_primal(X, Y).without("lower_tube").dual())
+    assert answer.variables["xi_minus"] == pytest.approx(0, abs=1e-9)
+    assert answer.multipliers["xi_minus"] == pytest.approx(0, abs=1e-9)
 
 
 def test_a_weight_that_is_zero_when_the_dual_is_derived():

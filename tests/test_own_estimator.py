@@ -180,6 +180,14 @@ def test_a_formulation_that_has_changed_is_not_shown_as_solved():
         model.primal()
 
 
+def test_it_is_graded_on_its_own_rows():
+    model = Minimax(0.1).fit(X, y)
+    expected = np.abs(y - model.predict(X)).max() + 0.1 * model.coef_ @ model.coef_
+    assert cr.certify(model, X, y).dual_objective == pytest.approx(expected)
+    with pytest.raises(ValueError, match="only on the rows"):
+        cr.certify(model, X, y + 1)
+
+
 def test_the_rows_can_be_removed():
     model = clone(Minimax()).fit(X, y)
     assert np.array_equal(model.predict(X), model.remove_data().predict(X))

@@ -22,6 +22,7 @@ from ..kernels import Kernel, Linear, Precomputed, UserKernel, resolve
 from ..model import Model, elastic_net, nu_svr, ridge, svr
 from ..parameters import check_parameters
 from .base import BaseRegressor
+from .own import Estimator
 
 LINEAR = (linear_model.LinearRegression, linear_model.Ridge, linear_model.Lasso, linear_model.ElasticNet)
 KNOWN = (svm.SVR, svm.NuSVR, *LINEAR, kernel_ridge.KernelRidge)
@@ -67,9 +68,9 @@ def certify(subject: Any, X: Any = None, y: Any = None, sample_weight: Any = Non
         if y is not None or sample_weight is not None:
             raise TypeError("A formulation holds its data. Call cr.certify(formulation, values), with tol= by name.")
         return grade_values(subject, X, tol)
-    if type(subject) not in KNOWN and not isinstance(subject, BaseRegressor):
+    if type(subject) not in KNOWN and not isinstance(subject, BaseRegressor | Estimator):
         raise TypeError(
-            f"cr.certify does not know the objective of {type(subject).__name__}. It takes a formulation, a built-in "
+            f"cr.certify does not know the objective of {type(subject).__name__}. It takes a formulation, a "
             f"convexreg model, or scikit-learn's {', '.join(kind.__name__ for kind in KNOWN)}, and no subclass of "
             "those. Of a Pipeline, pass the last step and the transformed X; of a search, its best_estimator_."
         )
@@ -84,6 +85,11 @@ def certify(subject: Any, X: Any = None, y: Any = None, sample_weight: Any = Non
     _require_columns(subject, data)
     if isinstance(subject, BaseRegressor):
         return grade_fit(subject.result_, data, tol)
+    if isinstance(subject, Estimator):
+        if not data.has_rows_of(subject.result_.with_rows().data):
+            raise ValueError("A cr.Estimator is graded only on the rows and weights that it was fitted on.")
+        primal = subject.primal()
+        return grade_values(primal, {name: variable.value for name, variable in primal.variables.items()}, tol)
     if type(subject) in LINEAR:
         model, function = _linear(subject)
     elif type(subject) is kernel_ridge.KernelRidge:

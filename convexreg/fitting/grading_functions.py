@@ -28,9 +28,8 @@ def grade_fit(result: Fit, data: Data, tol: float) -> Certificate:
     if model.lowerable and not model.constraints and len(model.losses) == 1:
         return grade_function(replace(model, estimates_delta=False), result.function, data, tol)
     # Only the fit's own proof has checked its constraints, and only on its own rows.
-    own, held = result.certificate, result.with_rows().data
-    pairs = (held.X, data.X), (held.y, data.y), (held.weight, data.weight)
-    if not own.ok or any(a.shape != b.shape or (a != b).sum() for a, b in pairs):
+    own = result.certificate
+    if not own.ok or not data.has_rows_of(result.with_rows().data):
         raise ValueError(
             "A model with constraints, several curves or a CVXPY loss or penalty is graded only if its fit ran to the "
             "end, and on that fit's X, y and sample_weight. For other values, use cr.certify(model.primal(), values)."
