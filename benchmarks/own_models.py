@@ -137,6 +137,36 @@ def solves() -> None:
     _table("cr.solve, against Clarabel", SHAPES, 1.0, cr.solve, lambda f: f.problem.solve(solver="CLARABEL"))
 
 
+class Stated(cr.Estimator):
+    """One of the models above as an estimator."""
+
+    def __init__(self, model: Callable[..., cr.Formulation]) -> None:
+        self.model = model
+
+    def formulate(self, X: Array, y: Array) -> cr.Formulation:
+        return self.model(X, y, 1.0)
+
+    def predict_from(self, values: Any, X: Array) -> Array:
+        return X @ values["w"] + values["b"]
+
+
+def fits() -> None:
+    """The same through ``cr.Estimator.fit``. Both sides now also pay for stating the problem."""
+
+    def by_hand(model: Callable[..., cr.Formulation], rows: tuple[Array, Array]) -> None:
+        model(*rows, 1.0).problem.solve(solver="CLARABEL")
+
+    def fitted(model: Callable[..., cr.Formulation], rows: tuple[Array, Array]) -> None:
+        Stated(model).fit(*rows)
+
+    each = [
+        [ratio(partial(linear, *shape), partial(fitted, m), partial(by_hand, m)) for shape in SHAPES] for m in MODELS
+    ]
+    print(
+        f"{'cr.Estimator.fit, geometric mean':32}" + "".join(f"{r:12.2f}×" for r in np.exp(np.log(each).mean(axis=0)))
+    )
+
+
 def sweeps() -> None:
     """Fifty values of each model's weight, against CVXPY's own choice of solver with its warm start."""
     c = cp.Parameter(nonneg=True, name="c")
@@ -144,7 +174,8 @@ def sweeps() -> None:
 
 
 def main() -> None:
-    """Print both tables."""
+    """Print the tables."""
     warnings.filterwarnings("ignore", "Solution may be inaccurate")  # as some of the loop's are
     solves()
+    fits()
     sweeps()

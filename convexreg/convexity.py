@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
@@ -72,6 +73,12 @@ def _require_numbers(what: str, item: Any) -> bool:
     parameters = item.parameters()
     if any(parameter.value is None for parameter in parameters):
         raise ValueError(f"{what} has a cvxpy.Parameter without a value.")
+    for part in _parts(item) if parameters else ():
+        if isinstance(part, DivExpression) and (own := part.args[1].parameters()) and not np.all(part.args[1].value):
+            raise ValueError(
+                f"{what} divides by zero at this value of {own[0].name()!r}. If it is a dual, derive it again: "
+                "it then takes a form that allows zero."
+            )
     values = [leaf.value for leaf in (*item.constants(), *parameters)]
     unusual = [entries for entries in map(_entries, values) if not np.isfinite(entries).all()]
     if any(np.isnan(entries).any() for entries in unusual):

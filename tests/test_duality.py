@@ -257,6 +257,20 @@ def test_a_weight_that_is_zero_when_the_dual_is_derived():
     assert_dual_of(cr.Formulation(cp.Minimize(mask @ cp.square(Y - X @ w) + penalty * cp.sum_squares(w))), 1e-5)
 
 
+def test_a_weight_that_becomes_zero_is_named():
+    w, penalty = cp.Variable(3, name="w"), cp.Parameter(nonneg=True, name="penalty")
+    dual = cr.Formulation(cp.Minimize(cp.sum_squares(Y - X @ w) + penalty * cp.sum_squares(w))).dual()
+    penalty.value = 0.0
+    with pytest.raises(ValueError, match="divides by zero at this value of 'penalty'"):
+        cr.solve(dual)
+
+
+def test_a_problem_that_holds_an_answer_can_be_solved_again():
+    W = cp.Variable((2, 3), name="W")
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(W - 1)), {"c": cp.norm_inf(W, keepdims=True) <= 0.5})
+    assert [cr.solve(f).value, cr.solve(f).value] == pytest.approx([1.5, 1.5])
+
+
 def test_a_variable_that_is_nearly_zero_still_finds_its_subgradient():
     f = cr.formulations.lasso(X, Y, alpha=50).load({"w": np.full(3, 1e-15), "b": Y.mean()})
     assert f.kkt().table["residual"].max() < 1e-9

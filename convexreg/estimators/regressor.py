@@ -75,7 +75,7 @@ class Regressor(BaseRegressor):
         return pd.Series(own, name="d objective", dtype=float)
 
     def iterates(self) -> pd.DataFrame:
-        """Solve again by the structured route, and list the ``primal`` and ``dual`` objective at each iterate."""
+        """Run the fit's own solve again, and list each iterate's ``primal`` and ``dual`` objective and ``step``."""
         with own_threads:
             return paths.iterates(self._result)
 

@@ -10,7 +10,7 @@ from ..arrays import EPS, Array, dense
 from ..data import as_matrix
 from ..kernels import Precomputed, resolve
 from ..losses import epsilon_insensitive, huber, pinball, squared
-from ..parameters import check_parameters
+from ..parameters import NONNEGATIVE, check_parameters, require
 from .style import BLUE, GREY, VERMILION, axes, dots, legend, line_styles
 
 MOST_KERNEL_ROWS = 1_000  # more than the image has pixels; the eigenvalues of more would take seconds
@@ -24,7 +24,8 @@ def losses(ax: Axes | None = None, *, epsilon: float = 1.0, delta: float = 1.0, 
     >>> losses(epsilon=0.25).get_legend_handles_labels()[1][1]
     'ε-insensitive, ε = 0.25'
     """
-    check_parameters(epsilon=epsilon, delta=delta, quantile=quantile)
+    require("epsilon", epsilon, NONNEGATIVE)
+    check_parameters(delta=delta, quantile=quantile)
     named = {
         "squared, r²/2": squared(),
         f"ε-insensitive, ε = {epsilon:g}": epsilon_insensitive(epsilon),

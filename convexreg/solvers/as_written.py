@@ -66,6 +66,7 @@ class Series:
 def solve_as_written(problem: cp.Problem, constraints: Mapping[str, Any], trace: Trace) -> tuple[Certificate, str]:
     """Load a certified answer into the problem, or raise."""
     require_solvable(problem, constraints)
+    unload(problem)  # CVXPY carries values into the variables that it adds, and can get their shapes wrong
     with own_threads:
         answer = solve_or_refuse(problem, constraints, trace, Series())
     return answer.certificate, answer.solver

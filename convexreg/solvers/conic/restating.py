@@ -59,7 +59,10 @@ def _restated_constraint(constraint: Any) -> Any:
     if constraint.variables():
         return _restated(constraint, on_top=False)
     if holds_to_rounding(constraint):
-        return constraint.copy([cp.Constant(np.zeros(side.shape)) for side in constraint.args])
+        room = {cp.constraints.Inequality: -1.0, cp.NonNeg: 1.0}.get(type(constraint), 0.0)  # so that its price is zero
+        return constraint.copy(
+            [cp.Constant(np.full(side.shape, room * (not k))) for k, side in enumerate(constraint.args)]
+        )
     if isinstance(constraint, cp.constraints.PSD):  # of a constant matrix, CVXPY can miscount the rows
         return cp.Constant(1.0) <= 0
     return constraint
