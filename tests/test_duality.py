@@ -265,6 +265,11 @@ def test_a_weight_that_becomes_zero_is_named():
         cr.solve(dual)
 
 
+def test_a_power_of_zero_is_one():
+    x = cp.Variable(2, name="x")
+    assert cr.solve(cr.Formulation(cp.Maximize(cp.sum(x)), {"cap": x + cp.power(x, 0) <= 3})).value == pytest.approx(4)
+
+
 def test_a_problem_that_holds_an_answer_can_be_solved_again():
     W = cp.Variable((2, 3), name="W")
     f = cr.Formulation(cp.Minimize(cp.sum_squares(W - 1)), {"c": cp.norm_inf(W, keepdims=True) <= 0.5})

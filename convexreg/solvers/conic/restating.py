@@ -73,6 +73,10 @@ def _restated(part: Any, on_top: bool) -> Any:
     if not isinstance(part, cp.atoms.atom.Atom | cp.Constraint | cp.Minimize | cp.Maximize | cp.transforms.indicator):
         return part
     args = [_restated(arg, on_top and isinstance(part, AffAtom | cp.Minimize | cp.Maximize)) for arg in part.args]
+    if (
+        isinstance(part, Power) and part.p.value == 0
+    ):  # CVXPY takes x⁰ for a constant, and for zero while x has no value
+        return cp.Constant(np.ones(part.shape))
     if isinstance(part, Power) and part.approx_error and part.approx_error > EPS * abs(part.p.value):
         return cp.power(args[0], part.p, approx=False)
     if isinstance(part, QuadForm) and not on_top and args[1].is_constant() and not any(a.is_complex() for a in args):
