@@ -1,6 +1,7 @@
 """Formulations as users write them: ``cr.solve`` against CVXPY with Clarabel, and ``sweep`` against a loop."""
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from convexreg.arrays import Array
 from .datasets import linear
 
 SHAPES = ((100, 3), (300, 10), (1_000, 10), (1_000, 50), (3_000, 20), (10_000, 10))
-SWEPT_SHAPES = ((100, 3), (1_000, 10))
+SWEPT_SHAPES = SHAPES[:3]
 VALUES = np.logspace(-1, 1, 50)
 SECONDS, MOST_TURNS = 1.0, 7  # two calls take turns for this long, and the best time of each counts
 
@@ -117,9 +118,9 @@ def ratio(make: Callable[[], Any], ours: Callable[[Any], Any], theirs: Callable[
     return min(seconds[1]) / min(seconds[0])
 
 
-def _loop(parameter: Any, solver: str | None, formulation: cr.Formulation) -> None:
+def _loop(parameter: Any, formulation: cr.Formulation) -> None:
     for parameter.value in VALUES:
-        formulation.problem.solve(solver=solver)
+        formulation.problem.solve()
 
 
 def _table(title: str, shapes: Any, c: Any, ours: Callable[[Any], Any], theirs: Callable[[Any], Any]) -> None:
@@ -136,13 +137,45 @@ def solves() -> None:
     _table("cr.solve, against Clarabel", SHAPES, 1.0, cr.solve, lambda f: f.problem.solve(solver="CLARABEL"))
 
 
+class Stated(cr.Estimator):
+    """One of the models above as an estimator."""
+
+    def __init__(self, model: Callable[..., cr.Formulation]) -> None:
+        self.model = model
+
+    def formulate(self, X: Array, y: Array) -> cr.Formulation:
+        return self.model(X, y, 1.0)
+
+    def predict_from(self, values: Any, X: Array) -> Array:
+        return X @ values["w"] + values["b"]
+
+
+def fits() -> None:
+    """The same through ``cr.Estimator.fit``. Both sides now also pay for stating the problem."""
+
+    def by_hand(model: Callable[..., cr.Formulation], rows: tuple[Array, Array]) -> None:
+        model(*rows, 1.0).problem.solve(solver="CLARABEL")
+
+    def fitted(model: Callable[..., cr.Formulation], rows: tuple[Array, Array]) -> None:
+        Stated(model).fit(*rows)
+
+    each = [
+        [ratio(partial(linear, *shape), partial(fitted, m), partial(by_hand, m)) for shape in SHAPES] for m in MODELS
+    ]
+    print(
+        f"{'cr.Estimator.fit, geometric mean':32}" + "".join(f"{r:12.2f}×" for r in np.exp(np.log(each).mean(axis=0)))
+    )
+
+
 def sweeps() -> None:
     """Fifty values of each model's weight, against CVXPY's own choice of solver with its warm start."""
     c = cp.Parameter(nonneg=True, name="c")
-    _table("sweep, against a loop", SWEPT_SHAPES, c, lambda f: f.sweep(c, VALUES), partial(_loop, c, None))
+    _table("sweep, against a loop", SWEPT_SHAPES, c, lambda f: f.sweep(c, VALUES), partial(_loop, c))
 
 
 def main() -> None:
-    """Print both tables."""
+    """Print the tables."""
+    warnings.filterwarnings("ignore", "Solution may be inaccurate")  # as some of the loop's are
     solves()
+    fits()
     sweeps()

@@ -24,7 +24,7 @@ def assert_dual_of(f, accuracy=1e-6):
     assert sign * dual.problem.solve(**ACCURATE) == pytest.approx(optimum, rel=accuracy, abs=accuracy)
 
     answer = cr.solve(dual)
-    f.load(answer.variables)
+    f.load(dual.derived.primal_values())  # by the formulas, with no second solve to stand in for them
     assert f.problem.objective.value == pytest.approx(optimum, rel=10 * accuracy, abs=10 * accuracy)
     assert all(np.max(each.violation()) < 10 * accuracy for each in f.constraints.values())
 
@@ -102,6 +102,7 @@ CONVEX = {
     "3-norm": lambda r, z: cp.pnorm(z, 3),
     "log": lambda r, z: -cp.sum(cp.log(z + 3)) + cp.log_sum_exp(z),
     "geometric mean": lambda r, z: -cp.geo_mean(z + 3),
+    "mean of one entry": lambda r, z: -cp.geo_mean(z[:1] + 3),
     "quotient": lambda r, z: cp.quad_over_lin(z[1:], z[0] + 3),
     "largest two": lambda r, z: cp.sum_largest(z, 2),
     "nuclear norm": lambda r, z: cp.normNuc(cp.reshape(z, (2, 2), "F")),
@@ -226,6 +227,63 @@ def test_a_dual_follows_its_parameters_even_to_zero():
         answer = cr.solve(dual)
         assert -answer.value == pytest.approx(f.problem.solve(**ACCURATE), rel=1e-7)
         assert answer.variables["w"] == pytest.approx(w.value, abs=1e-5)
+
+
+def test_the_primal_point_from_a_dual_is_optimal_where_its_formula_cancels():
+    raw, w, b = X * [1, 1e3, 1e6] + [0, 0, 3e6], cp.Variable(3, name="w"), cp.Variable(name="b")
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(Y - raw @ w - b) + 0.01 * cp.sum_squares(w)))
+    answer = cr.solve(f.dual())
+    assert w.value is None
+    assert f.load(answer.variables).problem.objective.value == pytest.approx(-answer.value, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["svr_primal", "lasso", "ridge", "quantile"])
+def test_the_formulas_alone_give_the_primal_point(name):
+    f = getattr(cr.formulations, name)(X, Y)
+    optimum, dual = f.problem.solve(**ACCURATE), f.dual()
+    cr.solve(dual)
+    assert f.load(dual.derived.primal_values()).problem.objective.value == pytest.approx(optimum, rel=1e-7)
+
+
+def test_a_slack_that_nothing_else_holds_is_zero():
+    answer = cr.solve(cr.formulations.svr_primal(X, Y).without("lower_tube").dual())
+    assert answer.variables["xi_minus"] == pytest.approx(0, abs=1e-9)
+    assert answer.multipliers["xi_minus"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_weight_that_is_zero_when_the_dual_is_derived():
+    w, mask = cp.Variable(3, name="w"), cp.Parameter(25, nonneg=True, value=1.0 * (WEIGHT > 0))
+    penalty = cp.Parameter(nonneg=True, value=0.0)
+    assert_dual_of(cr.Formulation(cp.Minimize(mask @ cp.square(Y - X @ w) + penalty * cp.sum_squares(w))), 1e-5)
+
+
+def test_a_weight_that_becomes_zero_is_named():
+    w, penalty = cp.Variable(3, name="w"), cp.Parameter(nonneg=True, name="penalty")
+    dual = cr.Formulation(cp.Minimize(cp.sum_squares(Y - X @ w) + penalty * cp.sum_squares(w))).dual()
+    penalty.value = 0.0
+    with pytest.raises(ValueError, match="divides by zero at this value of 'penalty'"):
+        cr.solve(dual)
+
+
+def test_a_power_of_zero_is_one():
+    x = cp.Variable(2, name="x")
+    assert cr.solve(cr.Formulation(cp.Maximize(cp.sum(x)), {"cap": x + cp.power(x, 0) <= 3})).value == pytest.approx(4)
+
+
+def test_a_problem_that_holds_an_answer_can_be_solved_again():
+    W = cp.Variable((2, 3), name="W")
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(W - 1)), {"c": cp.norm_inf(W, keepdims=True) <= 0.5})
+    assert [cr.solve(f).value, cr.solve(f).value] == pytest.approx([1.5, 1.5])
+
+
+def test_a_variable_that_is_nearly_zero_still_finds_its_subgradient():
+    f = cr.formulations.lasso(X, Y, alpha=50).load({"w": np.full(3, 1e-15), "b": Y.mean()})
+    assert f.kkt().table["residual"].max() < 1e-9
+
+
+def test_a_matrix_is_not_loaded_the_wrong_way_round():
+    with pytest.raises(ValueError, match=r"'W' has the shape \(3, 4\)"):
+        cr.Formulation(cp.Minimize(cp.sum_squares(point(0)[2]))).load({"W": np.ones((3, 4))})
 
 
 def test_arrays_that_only_look_alike_are_kept_apart():

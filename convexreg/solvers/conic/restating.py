@@ -59,7 +59,10 @@ def _restated_constraint(constraint: Any) -> Any:
     if constraint.variables():
         return _restated(constraint, on_top=False)
     if holds_to_rounding(constraint):
-        return constraint.copy([cp.Constant(np.zeros(side.shape)) for side in constraint.args])
+        room = {cp.constraints.Inequality: -1.0, cp.NonNeg: 1.0}.get(type(constraint), 0.0)  # so that its price is zero
+        return constraint.copy(
+            [cp.Constant(np.full(side.shape, room * (not k))) for k, side in enumerate(constraint.args)]
+        )
     if isinstance(constraint, cp.constraints.PSD):  # of a constant matrix, CVXPY can miscount the rows
         return cp.Constant(1.0) <= 0
     return constraint
@@ -70,6 +73,10 @@ def _restated(part: Any, on_top: bool) -> Any:
     if not isinstance(part, cp.atoms.atom.Atom | cp.Constraint | cp.Minimize | cp.Maximize | cp.transforms.indicator):
         return part
     args = [_restated(arg, on_top and isinstance(part, AffAtom | cp.Minimize | cp.Maximize)) for arg in part.args]
+    if (
+        isinstance(part, Power) and part.p.value == 0
+    ):  # CVXPY takes x⁰ for a constant, and for zero while x has no value
+        return cp.Constant(np.ones(part.shape))
     if isinstance(part, Power) and part.approx_error and part.approx_error > EPS * abs(part.p.value):
         return cp.power(args[0], part.p, approx=False)
     if isinstance(part, QuadForm) and not on_top and args[1].is_constant() and not any(a.is_complex() for a in args):
