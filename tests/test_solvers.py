@@ -45,7 +45,7 @@ def only(monkeypatch, *names):
     """Leave these starts, the problem as it is given, and the first route that suits it."""
     monkeypatch.setattr(driver, "STARTS", [start for start in starts.STARTS if start.name in names])
     monkeypatch.setattr(driver, "FORMS", [forms.as_given])
-    monkeypatch.setattr(fitting, "ROUTES", fitting.ROUTES[:3])
+    monkeypatch.setattr(fitting, "ROUTES", fitting.ROUTES[:-1])
 
 
 def passed(model):

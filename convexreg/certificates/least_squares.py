@@ -91,7 +91,7 @@ def _of_ridge(columns: Columns, v: Array, measured: Measured, ridge: float, tol:
     (total, products, sum_squares), w = measured, v[1:]
     gradient, (noise, floor) = products - ridge * w, _noise(columns, v, sum_squares)
     gap = (np.linalg.norm(gradient) + np.linalg.norm(noise)) ** 2 / ridge + total**2 / columns.weight
-    return from_gap((sum_squares + ridge * w @ w) / 2, float(gap) / 2, floor + noise @ np.abs(w), tol)
+    return from_gap(float(sum_squares + ridge * w @ w) / 2, float(gap) / 2, floor + noise @ np.abs(w), tol)
 
 
 def _of_lasso(

@@ -48,7 +48,7 @@ class Columns:
         if not isinstance(self.X, np.ndarray):
             squares = sparse.csr_array((self.X.data**2, self.X.indices, self.X.indptr), self.X.shape)
             return np.vstack([self.products(ends), np.ones(len(self.y)) @ squares])
-        spans = tiles(*self.X.shape, at_least=8)
+        spans = tiles(len(self.X), self.X.shape[1], at_least=8)
 
         def part(k: int) -> Array:
             total = np.zeros((3, self.X.shape[1]))
@@ -92,7 +92,7 @@ class Columns:
         def fill(rows: slice) -> None:
             self.X[rows].take(columns, axis=1, out=block[rows], mode="clip")
 
-        map_threads(fill, tiles(*block.shape, at_least=n // 4 + 1), 200 * block.size)
+        map_threads(fill, tiles(n, len(columns), at_least=n // 4 + 1), 200 * block.size)
         return block
 
     def products(self, vectors: Array) -> Array:
@@ -111,7 +111,7 @@ class Columns:
 
     def measure_each(self, V: Array) -> list[Measured]:
         """The sums of the residuals for each row v of V, from two products with X."""
-        used = V[:, 1:].any(axis=0).nonzero()[0]
+        used = np.flatnonzero(V[:, 1:].any(axis=0))
         few = isinstance(self.X, np.ndarray) and 4 * len(used) < V.shape[1]
         X, W = (self.taken(used), V[:, 1 + used]) if few else (self.X, V[:, 1:])
         residuals = self.y - np.outer(V[:, 0], self.roots) - (X @ W.T).T

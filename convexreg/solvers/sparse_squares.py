@@ -1,6 +1,7 @@
 """Squared losses on large sparse matrices, by products alone, so that memory follows the nonzeros."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +29,7 @@ def conjugate_gradients(
         if enough(x, residual):
             return x, count
         scaled = residual / diagonal
-        direction, last = scaled + (now := scaled @ residual) / last * direction, now
+        direction, last = scaled + (now := float(scaled @ residual)) / last * direction, now
         if not (curvature := direction @ (image := times(direction))) > 0:
             return x, count
         x += now / curvature * direction
@@ -95,6 +96,10 @@ def wide_ridge(X: Matrix, y: Array, q: Array, intercept: bool, gap: float) -> tu
     return centred(beta), count
 
 
+def _is_within(limit: float, step: Array, miss: Array) -> bool:
+    return bool(np.abs(miss).max(initial=0.0) <= limit)
+
+
 class SparseLasso:
     """``DenseLasso`` for sparse columns: coordinate descent finds the signs, and conjugate gradients the values."""
 
@@ -107,7 +112,7 @@ class SparseLasso:
     @property
     def appetite(self) -> int:
         """How many columns are worth adding at once."""
-        return 1000 + 2 * np.count_nonzero(self.w)
+        return 1000 + 2 * int(np.count_nonzero(self.w))
 
     def add(self, new: Array) -> None:
         """Take further columns into the working set."""
@@ -147,7 +152,7 @@ class SparseLasso:
                 _centred_gram(_Halves(X[:, support].T).outer, offset[support], columns.weight, ridge),
                 miss,
                 curvature[support] + ridge,
-                lambda step, left, limit=limit: np.abs(left).max(initial=0.0) <= limit,
+                partial(_is_within, limit),
             )
             self.iterations += count
             for length in 0.5 ** np.arange(12):  # a coefficient that would change its sign stops at zero
