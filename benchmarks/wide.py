@@ -22,6 +22,7 @@ from .peers import imported
 
 DENSE = ((200, 5_000), (1_000, 10_000), (5_000, 2_000))
 SPARSE = ((10_000, 50_000), (100_000, 20_000))
+GRIDS = ((500, 50), (5_000, 100), (200, 2_000), (2_000, 500))
 ROUNDS, LONG = 3, 3.0  # turns that each takes, unless one lasts this many seconds
 Row = tuple[str, dict[str, Callable[[], Any]]]
 
@@ -103,7 +104,7 @@ def ridges() -> Iterator[Row]:
 
 def grids() -> Iterator[Row]:
     """GridSearch over 100 alphas and five folds, against LassoCV."""
-    for n, d in ((500, 50), (5_000, 100), (200, 2_000), (2_000, 500)):
+    for n, d in GRIDS:
         X, y = table_like(n, d)
         alphas = _largest_alpha(X, y) * np.logspace(0, -2, 100)
         ours = partial(cr.GridSearch, cr.Lasso(), {"alpha": alphas}, scoring="neg_mean_squared_error")
@@ -111,6 +112,14 @@ def grids() -> Iterator[Row]:
             f"{n:,}×{d:,}",
             {OURS: _fit(ours, X, y), "LassoCV": _fit(partial(linear_model.LassoCV, alphas=alphas), X, y)},
         )
+
+
+def ridge_grids() -> Iterator[Row]:
+    """GridSearch over 50 alphas and five folds, against RidgeCV, whose default leaves one row out in closed form."""
+    for n, d in GRIDS:
+        (X, y), alphas = table_like(n, d), np.logspace(-2, 4, 50)
+        ours = partial(cr.GridSearch, cr.Ridge(), {"alpha": alphas}, scoring="neg_mean_squared_error")
+        yield f"{n:,}×{d:,}", {OURS: _fit(ours, X, y), "RidgeCV": _fit(partial(linear_model.RidgeCV, alphas), X, y)}
 
 
 def race(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
@@ -127,7 +136,7 @@ def race(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ["paths", "fits", "ridges", "grids"]:
+    for part in sys.argv[1:] or ["paths", "fits", "ridges", "grids", "ridge_grids"]:
         ratios = []
         for label, calls in globals()[part]():
             seconds = race(calls)

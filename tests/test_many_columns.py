@@ -80,6 +80,18 @@ def test_a_sparse_ridge_is_the_closed_form(shape, intercept):
     assert model.verify().ok
 
 
+@pytest.mark.parametrize("kind", ["dense", "offset", "sparse"])
+@pytest.mark.parametrize("shape", [(30, 50), (90, 20)], ids=["wide", "tall"])
+def test_a_grid_of_ridges_scores_as_scikit_learns_does(shape, kind, monkeypatch):
+    monkeypatch.setattr(thresholds, "MANY_SPARSE_COLUMNS", 99)
+    monkeypatch.setattr(thresholds, "MAX_WIDE_SPARSE", 10**6)
+    (X, y, weight), grid = table(*shape, kind), {"alpha": [0.05, 50, 1e-3, 2.0]}
+    theirs = GridSearchCV(linear_model.Ridge(solver="svd"), grid, cv=3).fit(X, y, sample_weight=weight)
+    ours = cr.GridSearch(cr.Ridge(), grid, cv=3, refit=False)
+    ours.fit(sparse.csr_array(X) if kind == "sparse" else X, y, sample_weight=weight)
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-6)
+
+
 def test_a_grid_scores_as_scikit_learns_does():
     X, y, _ = table(45, 60, "dense")
     X, grid = np.delete(X, [0, 3], axis=1), {"alpha": [0.05, 0.5, 0.1, 2.0]}
@@ -100,7 +112,8 @@ def test_the_gap_bounds_the_true_distance_of_any_point(l1, ridge):
     )
     V = np.vstack([V, best + np.eye(41)[0]])
     columns = Columns.of(Rows(X, y, None, np.zeros(41)), True)
-    for v, (certificate, _) in zip(V, certify_each(columns, V, [l1] * 5, [ridge] * 5, 1e-9), strict=True):
+    certificates = certify_each(columns, V, np.full(5, l1), np.full(5, ridge), 1e-9)[0]
+    for v, certificate in zip(V, certificates, strict=True):
         b.value, w.value = v[0], v[1:]
         assert certificate.primal_objective == pytest.approx(stated.value)
         assert certificate.dual_objective <= optimum * (1 + 1e-8) and not certificate.ok

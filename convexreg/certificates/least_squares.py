@@ -1,6 +1,5 @@
 """The proofs for a squared loss without constraints, from the residuals on the rows and the factor of the columns."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,66 +58,65 @@ def certify_ridge(squares: Squares, inverse: Inverse, ridge: float, v: Array, sl
     return from_gap(value, min(gap, value), floor, tol, unfitted=unfitted, dual_residual=unexplained.max())
 
 
-def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:
-    """The gap of (sum of squares + ridge·‖w‖²)/2 + l1·‖w‖₁, with the residuals scaled to be dual feasible."""
-    return _of_lasso(squares, v, squares.measure(v), l1, ridge, tol)
+class _Lasso:
+    """The parts of the gap of (sum of squares + ridge·‖w‖²)/2 + l1·‖w‖₁, at one v or at each row of several.
 
-
-def certify_each(
-    columns: Columns, V: Array, l1: Sequence[float], ridge: Sequence[float], tol: float
-) -> Iterator[tuple[Certificate, Measured]]:
-    """The same gap at each row of V, in one pass over the columns. With no factor, it makes no decision on rank."""
-    for v, measured, own_l1, own_ridge in zip(V, columns.measure_each(V), l1, ridge, strict=True):
-        if own_l1:
-            yield _of_lasso(columns, v, measured, own_l1, own_ridge, tol), measured
-        else:
-            yield _of_ridge(columns, v, measured, own_ridge, tol), measured
-
-
-def _noise(squares: Squares | Columns, v: Array, sum_squares: float) -> tuple[Array, float]:
-    """The rounding of each column's product with the residuals, and what that of the residuals adds to their squares.
-
-    Any vector can serve as the dual point. So in the first, the residuals' own errors do not count.
+    ``noise`` is the rounding of each column's product with the residuals. Any vector can serve as the dual point, so
+    the residuals' own errors do not count in that.
     """
-    norms, size = squares.scales(v)
-    length = sum_squares**0.5 + SAFETY * EPS * size
-    noise = SAFETY * EPS * length * (norms + squares.weight**0.5 * np.abs(squares.offset[:-1]))
-    return noise, (SAFETY * EPS * size) ** 2
+
+    def __init__(self, squares: Squares | Columns, v: Array, measured: Measured, l1: Array, ridge: Array) -> None:
+        (total, products, sum_squares), (norms, size) = measured, squares.scales(v)
+        self.w, self.l1 = v[..., 1:], l1
+        self.gradient = products - ridge[..., None] * self.w
+        self.smooth = (sum_squares + ridge * (self.w**2).sum(axis=-1)) / 2
+        self.primal = self.smooth + l1 * np.abs(self.w).sum(axis=-1)
+        self.distance = total**2 / squares.weight / 2  # from the best intercept
+        length = SAFETY * EPS * (sum_squares**0.5 + SAFETY * EPS * size)
+        self.noise = np.multiply.outer(length, norms + squares.weight**0.5 * np.abs(squares.offset[:-1]))
+        self.floor = (self.noise * np.abs(self.w)).sum(axis=-1) + (SAFETY * EPS * size) ** 2
+
+    def bound(self, gradient: Array) -> tuple[Array, Array]:
+        """The two parts of the gap, when residuals with this gradient are scaled to be dual feasible."""
+        shrink = self.l1 / np.maximum(self.l1, (np.abs(gradient) - self.noise).max(axis=-1))
+        mismatch = self.l1[..., None] * np.abs(self.w) - shrink[..., None] * gradient * self.w
+        return np.abs(mismatch).sum(axis=-1), (1 - shrink) ** 2 * self.smooth
+
+    @property
+    def doubt(self) -> Array:
+        """The noise of the columns whose gradient may be as steep as the penalty."""
+        return self.noise * (np.abs(self.gradient) + self.noise > self.l1[..., None])
 
 
-def _of_ridge(columns: Columns, v: Array, measured: Measured, ridge: float, tol: float) -> Certificate:
-    """The Hessian is at least ridge·I, so a gradient g leaves at most ‖g‖²/2·ridge."""
-    (total, products, sum_squares), w = measured, v[1:]
-    gradient, (noise, floor) = products - ridge * w, _noise(columns, v, sum_squares)
-    gap = (np.linalg.norm(gradient) + np.linalg.norm(noise)) ** 2 / ridge + total**2 / columns.weight
-    return from_gap(float(sum_squares + ridge * w @ w) / 2, float(gap) / 2, floor + noise @ np.abs(w), tol)
+def certify_lasso(squares: Squares, v: Array, l1: float, ridge: float, tol: float) -> Certificate:
+    """The lasso's gap, with a better dual point and a sharper floor from the factor where those are needed."""
+    parts = _Lasso(squares, v, squares.measure(v), np.array(l1), np.array(ridge))
+    primal, (mismatch, lost) = float(parts.primal), map(float, parts.bound(parts.gradient))
+    if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, v[1:], parts.gradient, l1, ridge)):
+        other_mismatch, other_lost = map(float, parts.bound(moved[0]))
+        mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
+    floor = float(parts.floor) + _unseen(squares, parts.doubt, primal / l1, ridge, tol * primal / 10)
+    unfitted = squares.unfitted if floor > COARSEST_FLOOR * primal else 0.0
+    gap = min(mismatch + lost + float(parts.distance), primal)
+    return from_gap(primal, gap, floor, tol, unfitted=unfitted, complementarity=mismatch)
 
 
-def _of_lasso(
-    squares: Squares | Columns, v: Array, measured: Measured, l1: float, ridge: float, tol: float
-) -> Certificate:
-    total, products, sum_squares = measured
-    w, (noise, floor) = v[1:], _noise(squares, v, sum_squares)
-    gradient, smooth = products - ridge * w, 0.5 * (sum_squares + ridge * w @ w)
-    primal, distance = smooth + l1 * np.abs(w).sum(), 0.5 * total**2 / squares.weight
+def certify_each(columns: Columns, V: Array, l1: Array, ridge: Array, tol: float) -> tuple[list[Certificate], Measured]:
+    """The gap at each row of V, from one pass over the columns. With no factor, it makes no decision on rank.
 
-    def bound(gradient: Array) -> tuple[float, float]:
-        shrink = l1 / max(l1, (np.abs(gradient) - noise).max())
-        return float(np.abs(l1 * np.abs(w) - shrink * gradient * w).sum()), float((1 - shrink) ** 2 * smooth)
-
-    (mismatch, lost), unfitted = bound(gradient), 0.0
-    floor, doubt = floor + noise @ np.abs(w), np.where(np.abs(gradient) + noise > l1, noise, 0.0)
-    if isinstance(squares, Columns):
-        floor += doubt.max() * primal / l1
+    Either all have an L1 penalty or none has. Without one, the Hessian is at least ridge·I, so a gradient g leaves at
+    most ‖g‖²/2·ridge.
+    """
+    parts = _Lasso(columns, V, measured := columns.measure(V), l1, ridge)
+    if l1.all():
+        (mismatch, lost), floor = parts.bound(parts.gradient), parts.floor + parts.doubt.max(axis=1) * parts.primal / l1
     else:
-        if mismatch + lost > tol / 100 * primal and (moved := _dual_on_support(squares, w, gradient, l1, ridge)):
-            other_mismatch, other_lost = bound(moved[0])
-            mismatch, lost = min((mismatch, lost), (other_mismatch, 2 * other_lost + moved[1]), key=sum)
-        floor += _unseen(squares, doubt, primal / l1, ridge, tol * primal / 10)
-        unfitted = squares.unfitted if floor > COARSEST_FLOOR * primal else 0.0
-    return from_gap(
-        primal, min(mismatch + lost + distance, primal), floor, tol, unfitted=unfitted, complementarity=mismatch
-    )
+        steepest = squared_norms(parts.gradient, axis=1) ** 0.5 + squared_norms(parts.noise, axis=1) ** 0.5
+        mismatch, lost, floor = 0 * l1, steepest**2 / ridge / 2, parts.floor
+    rows = np.transpose([parts.primal, np.minimum(mismatch + lost + parts.distance, parts.primal), floor, mismatch])
+    return [
+        from_gap(primal, gap, floor, tol, complementarity=own) for primal, gap, floor, own in rows.tolist()
+    ], measured
 
 
 def _unseen(squares: Squares, noise: Array, reach: float, ridge: float, harmless: float) -> float:

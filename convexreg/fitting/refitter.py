@@ -12,8 +12,8 @@ from ..model import Model
 from ..problem import Point
 from ..solvers.trace import Options, Trace
 from .binding import bind
-from .by_columns import fit_path
-from .fit import fit, suits_columns
+from .by_columns import Path
+from .fit import fit
 from .result import DualOfRows, Fit
 from .sweep import Sweep
 from .task import Task
@@ -44,17 +44,12 @@ class Refitter:
                 return found
         return fit(Task(model, self.design, Trace(self.options)))
 
-    def path(self, models: list[Model]) -> dict[int, Fit]:
-        """If these are lassos that gain by being solved together, the certified fits, by their places."""
-        tasks = [Task(model, self.design, Trace(quickest(model, self.options))) for model in models]
-        if not tasks or not all(
-            runs_freely(task.model, self.options) and suits_columns(task, len(tasks)) for task in tasks
-        ):
-            return {}
-        summed = [model.summed(self.design.total_weight) for model in models]
+    def path(self, models: list[Model]) -> Path | None:
+        """The points of all these models at once, if they are lassos or ridges that gain by that."""
+        if not Path.suits(models, self.design) or not runs_freely(models[0], self.options):
+            return None
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            fits = fit_path(summed, self.design.explicit(), tasks[0].trace.options)
-        return {place: replace(found, stated=models[place]) for place, found in fits.items()}
+            return Path(models, self.design.explicit(), self.options.tol).solved()
 
     def sweep(self, models: list[Model]) -> Sweep | None:
         """A way to fit all these models at once, if they differ only in the box and the tube of a kernel problem."""

@@ -87,8 +87,8 @@ def _of_squares(judge: Comparer) -> Certificate:
     model, evidence, tol = judge.fit.model, judge.fit.require_evidence(), judge.fit.certificate.tol
     if isinstance(evidence, ByColumns):
         columns = judge.design.explicit().columns
-        V = columns.with_intercept(evidence.w)[None]
-        return next(certify_each(columns, V, [model.l1 / model.C], [model.l2 / model.C], tol))[0]
+        l1, l2 = np.array([[model.l1], [model.l2]]) / model.C
+        return certify_each(columns, columns.with_intercept(evidence.w[None]), l1, l2, tol)[0][0]
     if not isinstance(evidence, ClosedForm) and evidence.point is None:  # a lasso that never factored all its columns
         return judge.fit.certificate
     squares, ridge = judge.design.explicit().squares, model.l2 / model.C

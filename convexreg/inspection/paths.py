@@ -60,7 +60,7 @@ def fits_along(models: list[Model], fit: Fit) -> Iterator[Fit]:
         refitter = Refitter.of(alike[0], fit.data, fit.trace.options, quiet=True)
         together = refitter.path(alike)
         for place, model in enumerate(alike):
-            found = together.pop(place, None) or refitter.fit(model, found)
+            found = together and together.fit(place, Trace(refitter.options)) or refitter.fit(model, found)
             yield found.on(fit.data)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .. import thresholds
 from ..arrays import Array, Matrix, squared_norms, tiles
 from ..lazy import cached_property
 from ..threads import map_threads
@@ -100,25 +101,29 @@ class Columns:
         if not isinstance(self.X, np.ndarray):
             return (self.X.T @ vectors.T).T
         n, d = self.X.shape
+        if n * d * len(vectors) < thresholds.WORTH_THREADS / 10:
+            return vectors @ self.X
         if len(vectors) == 1 or n > d:
             spans = tiles(n, d, at_least=n // 4 + 1)
             return np.sum(map_threads(lambda rows: vectors[:, rows] @ self.X[rows], spans, 100 * n * d), axis=0)
         return np.hstack(map_threads(lambda some: vectors @ self.X[:, some], tiles(d, n, d // 4 + 1), 100 * n * d))
 
     def with_intercept(self, w: Array) -> Array:
-        """v for these coefficients and their best intercept."""
-        return np.append(self.offset[-1] - self.offset[:-1] @ w, w)
+        """For each row of coefficients, v with their best intercept."""
+        return np.column_stack([self.offset[-1] - w @ self.offset[:-1], w])
 
-    def measure_each(self, V: Array) -> list[Measured]:
+    def measure(self, V: Array) -> Measured:
         """The sums of the residuals for each row v of V, from two products with X."""
         used = np.flatnonzero(V[:, 1:].any(axis=0))
         few = isinstance(self.X, np.ndarray) and 4 * len(used) < V.shape[1]
         X, W = (self.taken(used), V[:, 1 + used]) if few else (self.X, V[:, 1:])
-        residuals = self.y - np.outer(V[:, 0], self.roots) - (X @ W.T).T
+        residuals = W @ X.T if isinstance(X, np.ndarray) else np.ascontiguousarray((X @ W.T).T)
+        np.subtract(self.y, residuals, out=residuals)
+        residuals -= V[:, :1] * self.roots
         totals = residuals @ self.roots * self.intercept
         products = self.products(residuals) - np.outer(totals, self.offset[:-1])
-        return list(map(Measured, totals, products, squared_norms(residuals, axis=1)))
+        return Measured(totals, products, squared_norms(residuals, axis=1))
 
-    def scales(self, v: Array) -> tuple[Array, float]:
-        """The columns' norms, and the size of the terms in the residuals."""
-        return self.norms, float(self.norms @ np.abs(v[1:]) + self.weight**0.5 * abs(v[0]) + np.linalg.norm(self.y))
+    def scales(self, V: Array) -> tuple[Array, Array]:
+        """The columns' norms, and for each row of V the size of the terms in the residuals."""
+        return self.norms, np.abs(V) @ np.append(self.weight**0.5, self.norms) + np.linalg.norm(self.y)

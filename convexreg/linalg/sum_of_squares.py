@@ -12,11 +12,11 @@ from .factor import Factor, Rows
 
 
 class Measured(NamedTuple):
-    """Of the residuals at one point: Σ weight·r, their products with the centred columns, and their sum of squares."""
+    """Σ weight·r, the residuals' products with the centred columns, and their sum of squares, at each point."""
 
-    total: float
+    total: Array
     products: Array
-    sum_squares: float
+    sum_squares: Array
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Squares:
                 weighted = product, error + self.rows.weight * rest
             sums = np.append(exact_dot(Z.T, *weighted)[0], residual @ weighted[0])
         total = sums[0] if self.intercept else 0.0
-        return Measured(total, sums[1:-2] - total * self.factor.offset[:-1], sums[-1])
+        return Measured(np.asarray(total), sums[1:-2] - total * self.factor.offset[:-1], sums[-1])
 
     @property
     def unfitted(self) -> float:

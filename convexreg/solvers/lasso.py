@@ -49,18 +49,20 @@ class DenseLasso:
         """How many columns are worth adding at once, given that each costs a row of the Gram matrix."""
         return self.m
 
-    def solve(self, l1: float, ridge: float, exactly: bool) -> Array:
-        """The optimal w on the working set, from the last one. This method is always exact."""
+    def solve(self, l1: Array, ridge: Array, exactly: bool) -> Array:
+        """A row with the optimal w on the working set for each penalty in turn. This method is always exact."""
         from .lasso_loops import active_set  # imports Numba
 
-        size, w = self.columns.centred_norms[self.members], np.zeros(self.columns.X.shape[1])
-        if ridge != self.ridge:
-            self._change_ridge((ridge - self.ridge) / size**2)
-            self.ridge = ridge
-        c = self.columns.correlation[self.members] / size
-        self.m, rounds = active_set(self.G, self.R, self.order, self.m, c, self.x, self.gradient, l1 / size)
-        w[self.members], self.iterations = self.x / size, self.iterations + rounds
-        return w
+        size, points = self.columns.centred_norms[self.members], np.empty((len(l1), len(self.members)))
+        c, W = self.columns.correlation[self.members] / size, np.zeros((len(l1), self.columns.X.shape[1]))
+        for k, threshold in enumerate(np.outer(l1, 1 / size)):
+            if ridge[k] != self.ridge:
+                self._change_ridge((ridge[k] - self.ridge) / size**2)
+                self.ridge = ridge[k]
+            self.m, rounds = active_set(self.G, self.R, self.order, self.m, c, self.x, self.gradient, threshold)
+            points[k], self.iterations = self.x, self.iterations + rounds
+        W[:, self.members] = points / size
+        return W
 
     def _change_ridge(self, change: Array) -> None:
         """A change of the whole diagonal needs a new factor. If that fails, the solve starts from zero."""

@@ -118,8 +118,11 @@ class SparseLasso:
         """Take further columns into the working set."""
         self.members = np.union1d(self.members, new)
 
-    def solve(self, l1: float, ridge: float, exactly: bool) -> Array:
-        """The optimal w on the working set, from the last one."""
+    def solve(self, l1: Array, ridge: Array, exactly: bool) -> Array:
+        """A row with the optimal w on the working set for each penalty in turn."""
+        return np.array([self._solve(*penalties, exactly) for penalties in zip(l1, ridge, strict=True)])
+
+    def _solve(self, l1: float, ridge: float, exactly: bool) -> Array:
         from .lasso_loops import sparse_sweeps  # imports Numba
 
         columns, members = self.columns, self.members

@@ -108,8 +108,11 @@ class _Task:
             fold.prepare(models[first])
         if self.outcomes[first].fit_error:
             return
-        if not any(map(self.needs_estimator, models)) and (sweep := fold.refitter.sweep(list(models.values()))):
-            self.sweep(sweep, models)
+        if not any(map(self.needs_estimator, models)):
+            if sweep := fold.refitter.sweep(list(models.values())):
+                self.sweep(sweep, models)
+            else:
+                self.along_path(models)
         self.fit_in_turn({place: model for place, model in models.items() if not self.outcomes[place].scores})
 
     def sweep(self, sweep: Sweep, models: dict[int, Model]) -> None:
@@ -135,16 +138,25 @@ class _Task:
             else:
                 self.outcomes[place].scores, self.outcomes[place].score_error = same.scores, same.score_error
 
+    def along_path(self, models: dict[int, Model]) -> None:
+        """Solve lassos or ridges together, and score those that are certified from one product with their rows."""
+        path, places = None, list(models)
+        with self.fitting(*places):
+            path = self.fold.refitter.path(list(models.values()))
+        if path is None or not (certified := path.certified):
+            return
+        predict = cache(lambda part: np.ascontiguousarray(path.function(certified)(part.arrays[0]).T))
+        for k, n_terms in enumerate(np.count_nonzero(path.V[certified, 1:], axis=1).tolist()):
+            self.outcomes[places[certified[k]]].constant = not n_terms
+            self.score_predictions(places[certified[k]], lambda part, k=k: predict(part)[k])
+
     def fit_in_turn(self, models: dict[int, Model]) -> None:
         """Each fit starts from the one before it."""
         result: Fit | None = None
-        together: dict[int, Fit] = {}
-        with self.fitting(*models):
-            together = {list(models)[k]: found for k, found in self.fold.refitter.path(list(models.values())).items()}
         for place, model in models.items():
             outcome = self.outcomes[place]
             with self.fitting(place):
-                result = together.pop(place, None) or self.fold.refitter.fit(model, result)
+                result = self.fold.refitter.fit(model, result)
                 warn_if_unusual(result)
             if outcome.fit_error or result is None:
                 continue
