@@ -15,7 +15,8 @@ ROOT = Path(convexreg.__file__).parent
 # A module may import from its own entry and from those before it.
 ORDER = """
     errors lazy limits thresholds arrays targets threads parameters display kernels losses penalties model data basis
-    domain linalg features design problem cones certificates convexity constraints solvers formulations fitting
+    domain linalg features design problem cones certificates convexity rounded_rows
+    constraints solvers formulations fitting
     inspection estimators tuning plot __init__
 """.split()  # noqa: SIM905
 HOMES = {

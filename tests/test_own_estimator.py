@@ -180,6 +180,16 @@ def test_a_formulation_that_has_changed_is_not_shown_as_solved():
         model.primal()
 
 
+def test_a_path_without_w_shows_the_largest_variable():
+    def formulate(self, X, y):
+        a = cp.Variable(30, name="a")
+        return cr.Formulation(cp.Minimize(cp.sum_squares(y - a) + self.alpha * cp.sum_squares(a)))
+
+    kind = type("Shrunk", (Minimax,), {"formulate": formulate, "predict_from": lambda self, values, X: X[:, 0]})
+    table = kind().fit(X, y).path("alpha", [1, 3])
+    assert_allclose(table[["n_support", "a[0]"]], [[30, y.iloc[0] / 2], [30, y.iloc[0] / 4]])
+
+
 def test_it_is_graded_on_its_own_rows():
     model = Minimax(0.1).fit(X, y)
     expected = np.abs(y - model.predict(X)).max() + 0.1 * model.coef_ @ model.coef_

@@ -160,3 +160,12 @@ def test_the_iterates_are_the_fits_own_and_enclose_its_optimum(name):
     assert table["dual"].max() - 1e-9 <= certificate.primal_objective <= table["primal"].min() + 1e-9
     assert table["dual"].count() > len(table) / 4
     assert table["primal"].iloc[-2] - table["dual"].iloc[-2] < 0.05 * certificate.primal_objective
+
+
+def test_a_constraint_under_two_names_and_a_broadcast_scalar():
+    b = cp.Variable(name="b")
+    cap = b <= 0.5
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(np.arange(3) - cp.broadcast_to(b, (3,)))), {"cap": cap, "again": cap})
+    assert {"cap", "again"} <= set(f.qp().constraints)
+    answer = cr.solve(f)
+    assert answer.multipliers["cap"] + answer.multipliers["again"] == pytest.approx(3)

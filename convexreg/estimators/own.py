@@ -178,13 +178,19 @@ class Estimator(Tabular[OwnFit], ABC):
         return deepcopy(self._as_fitted).set_params(**parameters)._fit(data).result_
 
     def path(self, parameter: str, values: Any) -> pd.DataFrame:
-        """Fit the training rows again along one parameter: a row for each value, with the ``objective`` and ``w``."""
+        """Fit the training rows again along one parameter.
+
+        The table has a row for each value, with the ``objective`` and ``w``, or else the largest variable.
+        """
         data = self._result.with_rows().data
         if np.ndim(values) != 1 or not len(values):
             raise ValueError(f"values must be a list of at least one value of {parameter}; got {values!r}.")
         fits = [self._refitted(data, **{parameter: value}) for value in values]
-        w = np.array([np.ravel(fit.values.get("w", ()), order="F") for fit in fits])
-        names = data.names if w.shape[1] == len(data.names) else [f"w[{j}]" for j in range(w.shape[1])]
+        own = self.result_.values
+        shown = "w" if "w" in own else max(own, key=lambda name: own[name].size)
+        w = np.array([np.ravel(fit.values[shown], order="F") for fit in fits])
+        by_column = shown == "w" and w.shape[1] == len(data.names)
+        names = data.names if by_column else [f"{shown}[{j}]" for j in range(w.shape[1])]
         table = pd.DataFrame(w, pd.Index(values, name=parameter), names)
         table.insert(0, "n_support", np.count_nonzero(w, axis=1), allow_duplicates=True)
         table.insert(0, "objective", [fit.certificate.primal_objective for fit in fits], allow_duplicates=True)

@@ -5,6 +5,7 @@ import numpy as np
 
 from ..arrays import Array, dense
 from ..constraints.constraint_set import Named
+from ..rounded_rows import without_rounding
 from ..solvers.backends import CVXPY_LOCK
 
 STEP = 2.0**400  # so large that no constant shows beside it, and a power of two, so that dividing by it is exact
@@ -12,7 +13,7 @@ STEP = 2.0**400  # so large that no constant shows beside it, and a power of two
 
 def affine_map(item: Named, theta: cp.Variable) -> tuple[Array, Array]:
     """G and h with the constraint's expression equal to G·θ + h. An entry of h is −inf where it always holds."""
-    expression = item.constraint.expr
+    expression = without_rounding(item.constraint.expr)
 
     def at(point: Array) -> Array:
         theta.save_value(point)

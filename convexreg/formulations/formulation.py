@@ -46,10 +46,14 @@ def variables_by_name(problem: cp.Problem) -> dict[str, Any]:
 def _by_name(constraints: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(constraints, Mapping | None) or not all(isinstance(name, str) for name in constraints or ()):
         raise TypeError('The constraints must be a dict with a name for each, such as {"budget": cp.sum(w) <= 1}.')
-    for name, constraint in (constraints or {}).items():
+    named, seen = dict(constraints or {}), set()
+    for name, constraint in named.items():
         if not isinstance(constraint, cp.Constraint):
             require_convex(name, constraint)
-    return dict(constraints or {})
+        if constraint.id in seen:  # each name needs a multiplier of its own
+            named[name] = type(constraint)(*constraint.args, *constraint.get_data()[:-1])
+        seen.add(constraint.id)
+    return named
 
 
 class Formulation:

@@ -6,10 +6,12 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, TINY, Array, Matrix, dense, squared_norms
+from ..certificates.cone import ROUNDED_ZERO
 from ..constraints.constraint_set import ConstraintSet, Named
 from ..features import Features, KernelFunction
 from ..fitting.constrained import model_variables
 from ..solvers.as_written import COMPARISON
+from ..solvers.conic.restating import sizes_of_terms
 from .comparing import VALUES, Comparer
 from .verification import Check
 
@@ -72,6 +74,7 @@ def _breaches(judge: Comparer, stated: ConstraintSet, curve: int) -> Iterator[fl
                 excess = constraint.expr.value
                 moved = np.max([np.abs(other.constraint.expr.value - excess) for other in others], axis=0)
                 terms = sum(np.abs(side.value) for side in constraint.args) + np.nan_to_num(moved) / NUDGE
+                terms += ROUNDED_ZERO / BROKEN * sizes_of_terms(constraint.expr)  # its coefficients may cancel
                 broken = np.abs(excess) if isinstance(constraint, cp.constraints.Equality) else np.maximum(excess, 0.0)
                 yield float(np.max(np.where(broken == 0, 0.0, broken / np.maximum(terms, TINY))))
 

@@ -28,6 +28,7 @@ from ..certificates.cone import (
 from ..cones import ConeProgram
 from ..convexity import require_convex, require_convex_objective
 from ..errors import ConvergenceError, UnboundedError
+from ..rounded_rows import without_rounding
 from ..threads import own_threads
 from .backends import Compiled, Iterate
 from .conflict import refuse_conflict
@@ -289,6 +290,7 @@ def _violation(problem: cp.Problem) -> float:
             isinstance(constraint, cp.constraints.Inequality | cp.constraints.NonNeg)
             and not constraint.expr.is_affine()
         ):
+            constraint = without_rounding(constraint)
             sides = [np.asarray(side.value, float) for side in constraint.args]
             excess = np.maximum(sides[0] - sides[1] if len(sides) == 2 else -sides[0], 0.0)
             terms = sum(np.abs(side) for side in sides) + TINY

@@ -145,7 +145,7 @@ def _shown(value: Array) -> str:
 
 
 def _price_sign(problem: cp.Problem, constraint: Any) -> float:
-    """Times the multiplier, the change of the optimum as the constant side rises, or else the right one."""
+    """Times the multiplier, the change of the optimum as the constant side rises, or else the larger one."""
     sign = 1.0 if constraint.args[0].is_constant() else -1.0
     return -sign if isinstance(problem.objective, cp.Maximize) else sign
 

@@ -15,6 +15,7 @@ from ..display import Cells, Report
 from ..limits import require_memory
 from .as_written import require_solvable
 from .backends import Compiled, osqp_matrices
+from .conic.restating import restated
 from .labels import entry_labels
 
 Block = tuple[str, tuple[int, ...]]  # a name and a shape
@@ -100,8 +101,10 @@ def labelled_qp(problem: cp.Problem, constraints: Mapping[str, Any]) -> QP:
     """The problem as CVXPY compiles it for OSQP, in the user's own units."""
     require_solvable(problem, constraints)
     try:
-        compiled = Compiled(cp.Problem(problem.objective, problem.constraints), quadratic=True)
+        compiled = Compiled(restated(cp.Problem(problem.objective, problem.constraints)), quadratic=True)
     except ValueError:
+        if problem.is_qp():
+            raise
         raise ValueError(
             "This is not a quadratic program, so OSQP cannot take it. A QP has a quadratic or piecewise linear "
             "objective, and piecewise linear constraints: no 2-norm, exponential or logarithm. Use cr.solve."

@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.broadcast_to import broadcast_to
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.quad_form import QuadForm, decomp_quad
 from scipy import sparse
@@ -15,12 +16,16 @@ from scipy.linalg import lapack
 
 from ...arrays import EPS, Array
 from ...certificates.cone import ROUNDING
+from ...rounded_rows import without_rounding
 
 
 def restated(problem: cp.Problem) -> cp.Problem:
-    """The same problem with exact powers, whole quadratic forms, and no constraint that only rounding breaks."""
+    """The problem with exact powers, whole quadratic forms, and no constraint that only rounding makes or breaks."""
     given = [problem.objective, *problem.constraints]
-    parts = [_restated(problem.objective, on_top=True), *map(_restated_constraint, problem.constraints)]
+    parts = [
+        _restated(without_rounding(problem.objective), on_top=True),
+        *map(_restated_constraint, problem.constraints),
+    ]
     if all(new is old for new, old in zip(parts, given, strict=True)):
         return problem
     if not all(part.is_dcp() for part in parts):
@@ -33,7 +38,7 @@ def restated(problem: cp.Problem) -> cp.Problem:
 
 def holds_to_rounding(constraint: Any) -> bool:
     """Whether a constraint without variables is true, to the rounding of its own terms."""
-    terms = [_terms(side) for side in constraint.args]
+    terms = [sizes_of_terms(side) for side in constraint.args]
     if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
         miss, size = _dense(constraint.expr.value), sum(terms)
         miss = np.abs(miss) if isinstance(constraint, cp.constraints.Equality) else miss
@@ -42,12 +47,12 @@ def holds_to_rounding(constraint: Any) -> bool:
     return bool(np.all(miss <= ROUNDING * np.nan_to_num(size, posinf=0.0)))
 
 
-def _terms(expression: Any) -> Array:
+def sizes_of_terms(expression: Any) -> Array:
     """The sum of the sizes of what each entry of a constant expression adds up."""
     size = np.abs(_dense(expression.value))
     if not isinstance(expression, AffAtom):
         return size
-    summed = _dense(expression.numeric([_terms(arg) for arg in expression.args]))
+    summed = _dense(expression.numeric([sizes_of_terms(arg) for arg in expression.args]))
     return np.maximum(size, np.abs(summed).reshape(size.shape))
 
 
@@ -57,7 +62,7 @@ def _dense(value: Any) -> Array:
 
 def _restated_constraint(constraint: Any) -> Any:
     if constraint.variables():
-        return _restated(constraint, on_top=False)
+        return _restated(without_rounding(constraint), on_top=False)
     if holds_to_rounding(constraint):
         room = {cp.constraints.Inequality: -1.0, cp.NonNeg: 1.0}.get(type(constraint), 0.0)  # so that its price is zero
         return constraint.copy(
@@ -73,10 +78,10 @@ def _restated(part: Any, on_top: bool) -> Any:
     if not isinstance(part, cp.atoms.atom.Atom | cp.Constraint | cp.Minimize | cp.Maximize | cp.transforms.indicator):
         return part
     args = [_restated(arg, on_top and isinstance(part, AffAtom | cp.Minimize | cp.Maximize)) for arg in part.args]
-    if (
-        isinstance(part, Power) and part.p.value == 0
-    ):  # CVXPY takes x⁰ for a constant, and for zero while x has no value
+    if isinstance(part, Power) and part.p.value == 0:  # CVXPY reads x⁰ as zero while x has no value
         return cp.Constant(np.ones(part.shape))
+    if isinstance(part, broadcast_to) and args[0].size == 1:  # CVXPY's compiler fails on a scalar here
+        return cp.promote(cp.sum(args[0]), part.shape)
     if isinstance(part, Power) and part.approx_error and part.approx_error > EPS * abs(part.p.value):
         return cp.power(args[0], part.p, approx=False)
     if isinstance(part, QuadForm) and not on_top and args[1].is_constant() and not any(a.is_complex() for a in args):
