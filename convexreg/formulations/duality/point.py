@@ -11,6 +11,8 @@ from .conjugates import Conjugate
 from .derivation import Derivation
 from .linear import Linear
 
+LEAST_SIZE = 1e-6  # of the objective, so that the misses still count where the optimum is zero
+
 
 def load_known(derivation: Derivation) -> None:
     """Take the multipliers that the constraints hold, and each smooth atom's gradient if its weight is known."""
@@ -36,12 +38,13 @@ def load_best(derivation: Derivation, size: float) -> None:
     They minimise the sum of the conditions' misses, each in the units of the objective, whose ``size`` is given.
     """
     load_known(derivation)
+    size = max(size, LEAST_SIZE)
     misses, limits, random = [], [], np.random.default_rng(0)
     for key, coefficient in derivation.coefficients.items():
         slope = coefficient.full()
         trial = {x.id: cp.Constant(random.uniform(1, 2, x.shape)) for x in slope.variables() if x.value is None}
         # A miss counts by its variable's size, or if that is near zero, by a move that would change the objective.
-        move = (size or 1.0) / (np.abs(value_of(replaced(slope, trial))).max() or 1.0) if trial else 0.0
+        move = size / (np.abs(value_of(replaced(slope, trial))).max() or 1.0) if trial else 0.0
         misses.append(max(np.abs(value_of(derivation.variables[key])).max(), move) * cp.sum(cp.abs(slope)))
     for each in derivation.multipliers:
         if each.cone is not None:
@@ -67,5 +70,5 @@ def load_best(derivation: Derivation, size: float) -> None:
         [new for item in items if (new := replaced(item, known)).variables()] for items in (misses, limits)
     )
     with own_threads:
-        solve_checked(cp.Problem(cp.Minimize(sum(misses, size or 1.0)), limits), Trace())
+        solve_checked(cp.Problem(cp.Minimize(sum(misses, size)), limits), Trace())
     load_known(derivation)
