@@ -1,12 +1,11 @@
 """Lassos and ridge regression on wide and sparse data, against the quickest of scikit-learn, celer and skglm.
 
-Run ``python -m benchmarks.wide [part ...]``. Ours and each peer take turns in one process, and the least time counts.
+Ours and each peer take turns in one process, and the least time counts.
 """
 
-import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -134,16 +133,20 @@ def race(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
     return least
 
 
-if __name__ == "__main__":
+def report(parts: Iterable[Callable[[], Iterator[Row]]]) -> None:
+    """Print each case's ratio to its quickest peer, and each part's geometric mean with its range."""
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ["paths", "fits", "ridges", "grids", "ridge_grids"]:
+    for part in parts:
         ratios = []
-        for label, calls in globals()[part]():
+        for label, calls in part():
             seconds = race(calls)
             ratios.append(min(value for name, value in seconds.items() if name != OURS) / seconds[OURS])
-            print(
-                f"{label:32}{ratios[-1]:6.2f}×",
-                *(f"  {name} {value:.3f} s" for name, value in seconds.items()),
-                flush=True,
-            )
-        print(f"{part}: {np.exp(np.mean(np.log(ratios))):.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
+            times = (f"  {name} {value:.3f} s" for name, value in seconds.items())
+            print(f"{label:32}{ratios[-1]:6.2f}×", *times, flush=True)
+        mean = np.exp(np.mean(np.log(ratios)))
+        print(f"{part.__name__}: {mean:.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
+
+
+def main() -> None:
+    """Run every part."""
+    report([paths, fits, ridges, grids, ridge_grids])

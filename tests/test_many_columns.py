@@ -92,6 +92,16 @@ def test_a_grid_of_ridges_scores_as_scikit_learns_does(shape, kind, monkeypatch)
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-6)
 
 
+def test_a_few_sparse_columns_take_the_active_set(monkeypatch):
+    monkeypatch.setattr(thresholds, "MANY_SPARSE_COLUMNS", 99)
+    X, y, weight = table(60, 40, "sparse")
+    model = cr.Lasso(0.05).fit(sparse.csr_array(X), y, weight)
+    assert model.trace_.names == ["lasso by columns", "active set"]
+    assert_allclose(
+        model.predict(X), linear_model.Lasso(0.05, tol=1e-13, max_iter=10**6).fit(X, y, weight).predict(X), atol=1e-7
+    )
+
+
 def test_a_grid_scores_as_scikit_learns_does():
     X, y, _ = table(45, 60, "dense")
     X, grid = np.delete(X, [0, 3], axis=1), {"alpha": [0.05, 0.5, 0.1, 2.0]}

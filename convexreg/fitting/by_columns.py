@@ -113,7 +113,8 @@ class Path:
 
     def _solve_lassos(self) -> None:
         columns, gradient = self.columns, self.columns.correlation
-        solver = DenseLasso(columns) if isinstance(columns.X, np.ndarray) else SparseLasso(columns)
+        by_gram = isinstance(columns.X, np.ndarray) or len(gradient) <= thresholds.MANY_SPARSE_COLUMNS
+        solver = DenseLasso(columns) if by_gram else SparseLasso(columns)
         for l1, places in self._stages(float(np.abs(gradient).max())):
             _widen(solver, gradient, NEAR * l1 if len(gradient) > FEW else 0.0)
             if not len(places):

@@ -86,8 +86,15 @@ class Columns:
         squares = self._sums[2] - self.weight * self.offset[:-1] ** 2
         return np.sqrt(np.where(squares > CONSTANT * self._sums[2], squares, 0.0))
 
-    def taken(self, columns: Array) -> Array:
-        """Some columns of a dense X."""
+    @cached_property
+    def by_column(self) -> Matrix:
+        """A sparse X, held so that its columns are quick to take."""
+        return sparse.csc_array(self.X)
+
+    def taken(self, columns: Array) -> Matrix:
+        """Some columns of X."""
+        if not isinstance(self.X, np.ndarray):
+            return self.by_column[:, columns]
         n, block = len(self.y), np.empty((len(self.y), len(columns)))
 
         def fill(rows: slice) -> None:

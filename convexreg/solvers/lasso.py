@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import Array
+from ..arrays import Array, Matrix, dense
 from ..limits import require_memory
 from ..linalg.columns import Columns
 from ..threads import blas_threads, map_threads
@@ -17,7 +17,7 @@ class DenseLasso:
     def __init__(self, columns: Columns) -> None:
         self.columns, self.members, self.iterations = columns, np.zeros(0, int), 0
         self.x, self.gradient, self.ridge, self.m = np.zeros(0), np.zeros(0), 0.0, 0
-        self.blocks: list[Array] = []  # the members' columns, as they were added
+        self.blocks: list[Matrix] = []  # the members' columns, as they were added
         self.G, self.R = np.empty((0, 0)), np.empty((0, 0))
         self.order = np.empty(0, np.int64)
 
@@ -27,9 +27,13 @@ class DenseLasso:
         if end > len(self.G):
             self._grow(min(max(3 * end, 64), self.columns.X.shape[1]))
         columns, G, every = self.columns, self.G, np.append(self.members, new)
-        require_memory(8 * len(new) * len(columns.y), f"A lasso on {end:,} columns", "Raise alpha.")
+        require_memory(
+            8 * columns.X.size * len(new) / columns.X.shape[1], f"A lasso on {end:,} columns", "Raise alpha."
+        )
         self.blocks.append(block := columns.taken(new))
-        products = np.hstack(map_threads(lambda other: block.T @ other, self.blocks[::-1], 2 * block.size * end)[::-1])
+        products = np.hstack(
+            map_threads(lambda other: dense(block.T @ other), self.blocks[::-1], 2 * block.size * end)[::-1]
+        )
         products -= np.outer(columns.weight * columns.offset[new], columns.offset[every])
         G[k:end, :end] = products / size[:, None] / columns.centred_norms[every]
         G[:k, k:end] = G[k:end, :k].T

@@ -11,6 +11,7 @@ from ..linalg.columns import Columns
 from ..threads import map_threads
 
 MAX_ITERATIONS = 5000  # of conjugate gradients; a problem that needs more is left to a factor
+PER_PENALTY = 200  # further iterations that a lasso may take for each solve, after which it too is left to a factor
 MAX_ROUNDS = 300
 SWEEPS = 3  # of coordinate descent in a round, which find the signs
 SETTLED = 0.02  # the share of the signs that may still change in a round when conjugate gradients start
@@ -107,7 +108,7 @@ class SparseLasso:
 
     def __init__(self, columns: Columns) -> None:
         self.columns, self.members, self.iterations = columns, np.zeros(0, int), 0
-        self.X, self.w = sparse.csc_array(columns.X), np.zeros(columns.X.shape[1])
+        self.w, self.budget = np.zeros(columns.X.shape[1]), MAX_ITERATIONS
 
     @property
     def appetite(self) -> int:
@@ -120,13 +121,14 @@ class SparseLasso:
 
     def solve(self, l1: Array, ridge: Array, exactly: bool) -> Array:
         """A row with the optimal w on the working set for each penalty in turn."""
+        self.budget += PER_PENALTY * len(l1)
         return np.array([self._solve(*penalties, exactly) for penalties in zip(l1, ridge, strict=True)])
 
     def _solve(self, l1: float, ridge: float, exactly: bool) -> Array:
         from .lasso_loops import sparse_sweeps  # imports Numba
 
         columns, members = self.columns, self.members
-        X, offset, curvature = self.X[:, members], columns.offset[members], columns.centred_norms[members] ** 2
+        X, offset, curvature = columns.taken(members), columns.offset[members], columns.centred_norms[members] ** 2
         w, wanted = self.w[members], l1 * (SHARP if exactly else ROUGH)
 
         def residual_at(w: Array) -> Array:
@@ -140,7 +142,7 @@ class SparseLasso:
             gradient = X.T @ residual - ridge * w
             miss = np.where(w != 0, np.abs(gradient - np.copysign(l1, w)), np.abs(gradient) - l1)
             best, patience = (worst, 0) if (worst := miss.max(initial=0.0)) < best else (best, patience + 1)
-            if worst <= wanted or patience > 10:
+            if worst <= wanted or patience > 10 or self.iterations > self.budget:
                 break
             signs, moving = np.sign(w), ((w != 0) | (miss > wanted)).nonzero()[0]
             arrays = X.indptr, X.indices, X.data, moving, offset * columns.weight, curvature, w, residual
