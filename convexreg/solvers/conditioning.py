@@ -3,19 +3,22 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
-from ..arrays import EPS, Array, Matrix
+from ..arrays import EPS, Array, Matrix, dense
 from ..limits import require_memory
 from ..linalg.exact import exact_product
 from ..linalg.factor import Rows, factor, well_conditioned_cholesky
 from ..linalg.inverse import invert
 from ..linalg.products import weighted_gram
 from ..problem import Point, Problem
+from ..threads import blas_threads
 from .polish import with_central_intercepts
 
 WELL_CONDITIONED = 1e-5  # the least eigenvalue of the scaled Gram matrix that the solvers take as it is
 CANCELLING = 1e8  # times a new column: terms this large leave it under half its digits
 EXACT_PRODUCTS = 20_000_000  # rows × columns² that extra precision sums in under a second
+MAX_DENSE = 20_000_000  # entries up to which sparse rows may be made dense
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,38 @@ def conditioned(problem: Problem) -> Conditioned:
     n, d = problem.A.shape
     if problem.gram is not None:
         return Conditioned(problem, problem)
-    ridge = _scaled_ridge(problem)
-    magnitude = problem.column_offset * n**0.5 + np.zeros(d)
-    if d <= n or ridge.any():
+    if np.count_nonzero(problem.ridge) > n and (isinstance(problem.A, np.ndarray) or n * d <= MAX_DENSE):
+        return _in_row_space(problem)
+    if d <= n or problem.ridge.any():
         require_coefficients(d)
-        if is_well_conditioned(problem.A, ridge, magnitude):
+        if is_well_conditioned(problem.A, _scaled_ridge(problem), _magnitude(problem)):
             return Conditioned(problem, problem)
+    return _orthogonal(problem)
 
+
+def _in_row_space(problem: Problem) -> Conditioned:
+    """Penalised coefficients end as P⁻¹Aᵀβ, so however many there are, they need only one direction for each row."""
+    (n, d), free = problem.A.shape, problem.unpenalised
+    require_coefficients(n + len(free))
+    # With its largest rows first and its columns pivoted, QR is accurate in each row (Cox and Higham, 1998).
+    order = np.argsort(-problem.column_size)
+    order = order[problem.ridge[order] > 0]
+    root, span = np.sqrt(problem.ridge[order, None]), np.zeros((d, n + len(free)))
+    with blas_threads(4 * d * n**2):
+        span[order, :n] = qr(dense(problem.A[:, order]).T / root, mode="economic", pivoting=True)[0] / root
+        span[free, n:] = np.eye(len(free))
+        ridge, offset = np.append(np.ones(n), np.zeros(len(free))), (problem.column_offset + np.zeros(d)) @ abs(span)
+        narrow = replace(problem, A=problem.A @ span, ridge=ridge, cost=problem.cost @ span, column_offset=offset)
+        turned = _orthogonal(narrow)
+        assert turned.basis is not None  # a penalty determines its direction
+        return Conditioned(turned.problem, problem, span @ turned.basis)
+
+
+def _orthogonal(problem: Problem) -> Conditioned:
+    (n, d), ridge = problem.A.shape, _scaled_ridge(problem)
     M = factor(Rows(problem.A, np.zeros(n), None, np.zeros(d + 1))).R[:, 1:-1]
-    inverse = invert(M, ridge, magnitude)
-    if not inverse.rank or not isinstance(problem.A, np.ndarray) and n * d > 2e7:
+    inverse = invert(M, ridge, _magnitude(problem))
+    if not inverse.rank or not isinstance(problem.A, np.ndarray) and n * d > MAX_DENSE:
         return Conditioned(problem, problem)
     basis, new_ridge = inverse.root * n**0.5, np.zeros(inverse.rank)
     if ridge.any():  # turn once more, so that the penalty is diagonal again
@@ -82,6 +107,11 @@ def require_coefficients(count: int) -> None:
         f"A problem with {count:,} coefficients",
         "Use fewer columns or levels, or a model that works on the rows, such as SVR(kernel='linear').",
     )
+
+
+def _magnitude(problem: Problem) -> Array:
+    """The norm of what centring took from each column."""
+    return problem.column_offset * len(problem.y) ** 0.5 + np.zeros(len(problem.ridge))
 
 
 def _scaled_ridge(problem: Problem) -> Array:
