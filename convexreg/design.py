@@ -220,12 +220,22 @@ class KernelDesign(Design):
 
 
 def kernel_design(
-    kernel: Kernel, given: Data, intercept: bool, cache_bytes: float, compiled: bool = False, quiet: bool = False
+    kernel: Kernel,
+    given: Data,
+    intercept: bool,
+    cache_bytes: float,
+    compiled: bool = False,
+    quiet: bool = False,
+    squared: bool = False,
 ) -> Design:
-    """The quickest sound design for a kernel. An indefinite one is repaired, with a warning unless ``quiet``."""
+    """The quickest sound design for a kernel. An indefinite one is repaired, with a warning unless ``quiet``.
+
+    A ``squared`` loss would factor all of K, which takes longer than a factor of half as many features as rows.
+    """
     data, precomputed = given.counted, isinstance(kernel, Precomputed)
     X, n = data.X[:, given.kept] if precomputed and given.kept is not None else data.X, len(data.y)
     limit = thresholds.MAX_FEATURES if isinstance(kernel, Linear) else thresholds.QUICK_FEATURES
+    limit = max(limit, n // 2) if squared else limit
     if own := _own_features(kernel, Design(data, intercept), min(n, limit)):
         return own
     if kernel.semidefinite:

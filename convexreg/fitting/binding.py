@@ -27,7 +27,8 @@ def bind(model: Model, given: Data, options: Options, quiet: bool = False) -> De
         kernel, compiled = term.kernel.resolved(data.X, data.weight), not options.starts_with_osqp(len(data.y))
         if not compiled and not isinstance(kernel, Linear | Polynomial):
             require_explicit(len(data.y), len(data.y))
-        return kernel_design(kernel, given, model.intercept, 1e6 * options.cache_size, compiled, quiet)
+        cache = 1e6 * options.cache_size
+        return kernel_design(kernel, given, model.intercept, cache, compiled, quiet, model.loss.is_squared)
     if term.basis is not None:
         centred = centres_basis(model)
         features: Features = BasisFeatures(Basis.bound_to(term.basis, data), centred)
