@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Generator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -258,11 +259,9 @@ def _clarabel_settings(accuracy: float, iterations: int) -> Any:
 
 
 def _run_clarabel(program: ConeProgram, settings: Any, watch: Watch | None) -> Iterate | None:
-    def report(info: Any) -> bool:
-        if watch is not None and info.iterations:
-            watch(info.iterations, info.cost_primal, info.res_primal, info.res_dual, None)
-        return False  # go on
-
+    raised: list[BaseException] = []
+    listener = _listener(watch, raised)
+    next(listener)
     A, b, turn = program.A, program.b, _turn(program.curved, len(program.b), 1.0, 2.0)
     if turn is not None:
         A, b = turn @ A, turn @ b
@@ -272,13 +271,14 @@ def _run_clarabel(program: ConeProgram, settings: Any, watch: Watch | None) -> I
     P = _old_style(program.P, upper=True)
     try:
         solver = clarabel.DefaultSolver(P, program.q, _old_style(A), b, cones, settings)
-        if watch is not None:
-            solver.set_termination_callback(report)
+        solver.set_termination_callback(listener.send)
         result = solver.solve()
     except BaseException as error:  # a Rust panic is no Exception, and its class cannot be imported
         if type(error).__name__ != "PanicException":
             raise
         return None
+    if raised:
+        raise raised[0]
     status, z = str(result.status), np.array(result.z, float)
     suspects = "conflict" if "PrimalInfeasible" in status else "ray" if "DualInfeasible" in status else ""
     stalled = status not in ("Solved", "PrimalInfeasible", "DualInfeasible")
@@ -286,6 +286,24 @@ def _run_clarabel(program: ConeProgram, settings: Any, watch: Watch | None) -> I
         suspects = "conflict"
     z = z if turn is None else turn @ z
     return _if_finite(Iterate(np.array(result.x, float), z, result.iterations, suspects, stalled))
+
+
+def _listener(watch: Watch | None, raised: list[BaseException]) -> Generator[bool, Any, None]:
+    """Is sent each of Clarabel's iterations, and answers whether to stop.
+
+    Python handles Ctrl-C on entering a callback, and Clarabel would print the exception and go on. Unlike a function,
+    a generator is inside its ``try`` by then.
+    """
+    try:
+        while True:
+            info = yield False
+            if watch is not None and info.iterations:
+                watch(info.iterations, info.cost_primal, info.res_primal, info.res_dual, None)
+    except GeneratorExit:
+        return
+    except BaseException as error:
+        raised.append(error)
+    yield True
 
 
 def _for_clarabel(cone: Cone) -> list[Any]:
