@@ -12,6 +12,7 @@ from ..features import KernelFeatures
 from ..problem import Problem
 from ..solvers.feasibility import on_constraints
 from .cancelling import solve_resolving
+from .closed_tube import with_closed_tube
 from .layout import Layout
 from .lowering import lower
 from .remainder import with_kernel_remainder
@@ -40,6 +41,8 @@ def fit_dual(task: Task) -> Fit:
         task = replace(task, warm=None)
     if constraints or layout.n_curves > 1 or not model.lowerable:
         outcome = solve_with_cuts(task, problem, layout, constraints)
+    elif closed := with_closed_tube(task, problem):
+        outcome = closed
     else:
         solution = solve_resolving(problem, layout, trace, task.osqp(layout) if task.by_osqp else None, task.warm)
         if solution.certificate.ok and model.row_penalties:  # for the exact zeros

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, Numbers
+from ..arrays import TINY, Array, Numbers
 from .result import DualOfRows, Fit
 
 
@@ -61,5 +61,9 @@ def _alphas(fit: Fit) -> tuple[Array, Array]:
     """α and α*. When ε is a variable and comes out as zero, a row may need both to fill the budget."""
     if fit.model.nu is None or not isinstance(evidence := fit.evidence, DualOfRows):
         return np.maximum(fit.beta, 0.0), np.maximum(-fit.beta, 0.0)
+    if len(evidence.point.beta) == len(evidence.beta):  # it was solved as a closed tube, which leaves the budget slack
+        C, size = fit.box[1], np.abs(fit.beta)
+        both = (C - size) * (fit.model.nu * C.sum() - size.sum()) / max(2 * (C - size).sum(), TINY)
+        return np.maximum(fit.beta, 0.0) + both, np.maximum(-fit.beta, 0.0) + both
     upper, lower = evidence.point.beta[: 2 * len(evidence.beta)].reshape(2, -1)
     return fit.data.spread_out(upper), fit.data.spread_out(-lower)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..problem import Point, Problem
-from .kkt import KernelFactor, feature_system
+from .kkt import feature_system, kernel_system
 from .trace import Trace
 
 MAX_ITERATIONS = 100
@@ -145,7 +145,7 @@ class _Path:
         if problem.gram is None:
             solve = feature_system(problem, problem.A, diagonal, self.equations, self.proximal_weight)
         else:
-            solve = KernelFactor(problem, np.arange(pieces.n), diagonal, self.proximal_weight).system()
+            solve = kernel_system(problem, diagonal, self.proximal_weight)
 
         def step(force: Array) -> tuple[Array, Array, Array]:
             g = pieces.to_rows(softness * force) * row_diagonal

@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack, qr
 
 from .. import thresholds
 from ..arrays import EPS, Array, Matrix, dense
 from ..limits import require_memory
+from ..linalg.gram import Gram, IndexedGram
 from ..linalg.products import weighted_gram
 from ..problem import Problem
 from ..threads import blas_threads
@@ -105,6 +107,41 @@ def feature_system(problem: Problem, A: Matrix, diagonal: Array, hard: Array, pr
     return solve
 
 
+def distinct(gram: Gram) -> tuple[Array, Array]:
+    """The first row of each point of a kernel matrix, and for each row which of those it repeats."""
+    index = gram.index if isinstance(gram, IndexedGram) else np.arange(len(gram.diagonal))
+    return np.unique(index, return_index=True, return_inverse=True)[1:]
+
+
+def kernel_system(problem: Problem, diagonal: Array, proximal_weight: float) -> Solve:
+    """The system on all rows, from a factor that has each point once. A free tube has each twice, for its two edges.
+
+    The rows of a point act on K only through their sum, as one row with 1/D = Σ1/Dᵢ and the mean of their g, weighted
+    by 1/Dᵢ. What each gᵢ has beyond that mean meets only its own Dᵢ.
+    """
+    assert problem.gram is not None
+    (first, place), n = distinct(problem.gram), len(diagonal)
+    if len(first) == n:
+        return KernelFactor(problem, np.arange(n), diagonal, proximal_weight).system()
+    joint = 1 / np.bincount(place, 1 / diagonal)
+    mean = sparse.csr_array((joint[place] / diagonal, (place, np.arange(n))))
+    factor = KernelFactor(problem, first, joint, proximal_weight)
+
+    def beyond(values: Array) -> Array:
+        values = values - (mean @ values)[place]
+        return values - (mean @ values)[place]  # twice, or a tiny Dᵢ magnifies the rounding
+
+    A = dense(problem.A)
+    apart = beyond(A) / diagonal[:, None]
+    solve_joint = factor.bordered(factor.half(mean @ A), -np.diag(factor.theta_diagonal) - beyond(A).T @ apart)
+
+    def solve(g: Array, h: Array) -> tuple[Array, Array]:
+        total, d_theta = solve_joint(mean @ g, h - apart.T @ beyond(g))
+        return mean.T @ total + beyond(g - A @ d_theta) / diagonal[:, None], d_theta
+
+    return solve
+
+
 class KernelFactor:
     """The Cholesky factor of K + D on a base set of rows, which also serves sets that differ a little."""
 
@@ -127,10 +164,10 @@ class KernelFactor:
             if not failed or self.jitter > 1:
                 break
             self.jitter *= 30
-        self.half_A = self._half(dense(problem.A[rows]))
+        self.half_A = self.half(dense(problem.A[rows]))
         self.half_columns: dict[int, Array] = {}
 
-    def _half(self, rhs: Array, transpose: bool = False) -> Array:
+    def half(self, rhs: Array, transpose: bool = False) -> Array:
         """L⁻¹·rhs, or L⁻ᵀ·rhs."""
         if not rhs.size:
             return rhs
@@ -141,15 +178,16 @@ class KernelFactor:
 
     def system(self) -> Solve:
         """The system on the base set."""
-        return self._bordered(self.half_A, -np.diag(self.theta_diagonal))
+        return self.bordered(self.half_A, -np.diag(self.theta_diagonal))
 
-    def _bordered(self, half_border: Array, corner: Array) -> Solve:
+    def bordered(self, half_border: Array, corner: Array) -> Solve:
+        """The system with further unknowns: L⁻¹ times their columns, and their own block."""
         solve_corner = lu_solver(corner - half_border.T @ half_border)
 
         def solve(g: Array, h: Array) -> tuple[Array, Array]:
-            half = self._half(g)
+            half = self.half(g)
             border = solve_corner(h - half_border.T @ half)
-            return self._half(half - half_border @ border, transpose=True), border
+            return self.half(half - half_border @ border, transpose=True), border
 
         return solve
 
@@ -159,7 +197,7 @@ class KernelFactor:
             columns = self.gram.block(rows, self.rows).T
             leaving = np.isin(rows, self.rows)
             columns[:, leaving] = self.rows[:, None] == rows[leaving]
-            self.half_columns.update(zip(rows.tolist(), self._half(columns).T, strict=True))
+            self.half_columns.update(zip(rows.tolist(), self.half(columns).T, strict=True))
 
     def nearby_system(self, rows: Array, diagonal: Array) -> Solve | None:
         """The system on other sorted ``rows``, or None if factoring again is quicker.
@@ -186,7 +224,7 @@ class KernelFactor:
         corner[first_theta:, :k] = corner[:k, first_theta:].T
         corner[first_theta:, first_theta:] = -np.diag(self.theta_diagonal)
         half_border = np.vstack([*(self.half_columns[row] for row in changed), self.half_A.T]).T
-        solve_bordered = self._bordered(half_border, corner)
+        solve_bordered = self.bordered(half_border, corner)
 
         def solve(g: Array, h: Array) -> tuple[Array, Array]:
             g_base, d_beta = np.zeros((len(self.rows), g.shape[1]), order="F"), np.empty_like(g)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import thresholds
-from ..arrays import dense
+from ..arrays import Array, dense
 from ..certificates.fenchel import certify
 from ..lazy import cached_property
 from ..limits import fits_in_memory
@@ -15,6 +15,7 @@ from ..linalg.low_rank import pivoted_cholesky
 from ..problem import Point, Problem
 from .conditioning import conditioned
 from .interior_point import interior_point
+from .kkt import distinct
 from .newton import newton
 from .polish import polish
 from .screening import screened
@@ -158,9 +159,8 @@ class LowRank(Start):
         return _has_boxed_kernel(work.problem)
 
     def points(self, work: Workspace) -> Iterator[Point]:
-        problem, costs = work.problem, _InteriorCosts(work.problem)
-        factor = pivoted_cholesky(costs.gram, costs.tolerance, min(thresholds.MAX_RANK, costs.n // 2))
-        if factor is None:
+        problem = work.problem
+        if (factor := _InteriorCosts(problem).factor) is None:
             return
         rank = len(factor[1])
         ridge, cost = np.append(np.ones(rank), problem.ridge), np.append(np.zeros(rank), problem.cost)
@@ -227,15 +227,23 @@ class _InteriorCosts:
 
     def are_below(self, spent: float) -> bool:
         """Whether SMO has by now cost more than either would. Switching then at most doubles the time."""
-        return spent > FIRST_PROBE_NS and (
-            spent > self.dense or spent > self._of_rank(30) and spent > self._of_rank(self._rank)
-        )
+        if spent <= max(FIRST_PROBE_NS, min(self.dense, self._of_rank(30))):
+            return False
+        if spent > min(self.dense, self._of_rank(self._rank)):
+            return True
+        return spent > self._of_rank(thresholds.MAX_RANK) and self.factor is not None  # longer than a sample shows
+
+    @cached_property
+    def factor(self) -> tuple[Array, Array] | None:
+        """A factor of K and its pivots, if it is short."""
+        return pivoted_cholesky(self.gram, self.tolerance, min(thresholds.MAX_RANK, self.n // 2))
 
     @cached_property
     def dense(self) -> float:
-        if self.n > thresholds.MAX_DENSE_ROWS or not fits_in_memory(16 * self.n**2):
+        n = len(distinct(self.gram)[0])
+        if n > thresholds.MAX_DENSE_ROWS or not fits_in_memory(16 * n**2):
             return np.inf
-        return ITERATIONS * (2e5 + 2 * self.n**2 + self.n**3 / 3 / FLOPS_PER_NS)
+        return ITERATIONS * (2e5 + 2 * n**2 + n**3 / 3 / FLOPS_PER_NS)
 
     def _of_rank(self, rank: float) -> float:
         return ITERATIONS * (2e5 + self.n * (100 + 2 * rank + rank**2 / FLOPS_PER_NS))
