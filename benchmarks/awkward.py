@@ -76,7 +76,7 @@ def levels() -> Iterator[Row]:
     """Nine quantile levels at once, against nine fits."""
     X, y = table_like(100_000, 10)
     nine = np.arange(1, 10) / 10
-    for label, targets in (("even noise", y), ("uneven noise", y + X[:, 0] * np.roll(y, 1) / 2)):
+    for label, targets in (("curves apart", y), ("curves that cross", y * np.exp(X[:, 0] / 2))):
         singles = partial(lambda y: [cr.Quantile(level).fit(X, y) for level in nine], targets)
         yield label, {OURS: partial(cr.Quantile(list(nine)).fit, X, targets), "nine fits": singles}
 

@@ -11,6 +11,7 @@ from ..design import KernelDesign
 from ..features import KernelFeatures
 from ..problem import Problem
 from ..solvers.feasibility import on_constraints
+from .by_levels import level_by_level
 from .cancelling import solve_resolving
 from .closed_tube import with_closed_tube
 from .layout import Layout
@@ -25,6 +26,8 @@ from .with_cuts import Outcome, constraint_sets, solve_with_cuts
 def fit_dual(task: Task) -> Fit:
     """The fit of any model."""
     model, design, trace = task.model, task.design, task.trace
+    if by_levels := level_by_level(task):
+        return with_kernel_remainder(read_dual(task, *by_levels), design)
     constraints = constraint_sets(model, design) if model.constraints else ()
     if constraints and isinstance(design, KernelDesign):  # explicit features can follow them
         design = design.explicit(None if design.is_linear else constraints[0].anchors())

@@ -105,13 +105,18 @@ class Layout:
         rows, lower = self.crossings.T
         return np.concatenate([index, rows]), np.vstack([mix, curves[lower] - curves[lower + 1]])
 
-    def kept_apart(self, problem: Problem) -> Problem:
-        """The problem with a row "lower curve − upper curve ≤ 0" for each of the ``crossings``."""
+    def with_crossings(self, further: Array) -> "Layout":
+        """The layout with further (row, lower curve) pairs."""
+        return replace(self, crossings=further if self.crossings is None else np.vstack([self.crossings, further]))
+
+    def kept_apart(self, problem: Problem, part: Problem | None = None) -> Problem:
+        """The problem, or a ``part`` of it, with a row "lower curve − upper curve ≤ 0" for each crossing."""
         if self.crossings is None:
-            return problem
+            return part or problem
         lower = self.crossings[:, 1] * self.n_rows + self.crossings[:, 0]
         zeros = np.zeros(len(lower))
-        problem = problem.with_rows(problem.A[lower] - problem.A[lower + self.n_rows], zeros, zeros - np.inf, zeros)
+        rows = problem.A[lower] - problem.A[lower + self.n_rows]
+        problem = (part or problem).with_rows(rows, zeros, zeros - np.inf, zeros)
         if isinstance(self.design, KernelDesign):
             return replace(problem, gram=CurvesGram(self.design.gram, *self.shares()))
         return problem

@@ -24,6 +24,24 @@ ROW_ARRAYS = 60  # arrays with an entry for each row that the solvers hold at on
 
 def lower(model: Model, design: Design) -> tuple[Problem, Layout]:
     """The problem, divided by the model's unit. If CVXPY is to state the objective, it only lays out the residuals."""
+    _require_lowerable(model, design)
+    if isinstance(design, FeatureDesign) and model.loss.is_squared and model.lowerable and model.nu is None:
+        problem, layout = on_factor(model, design)
+    else:
+        problem, layout = _on_rows(model, design)
+    if layout.n_curves > 1:
+        problem = _with_curves(problem, layout)
+    return _with_penalty_rows(problem, layout) if model.row_penalties else problem, layout
+
+
+def each_curve(model: Model, design: Design) -> tuple[list[Problem], Layout]:
+    """The problem of each of several curves on its own, and the layout of them all."""
+    _require_lowerable(model, design)
+    problem, layout = _on_rows(model, design)
+    return [problem.with_box(lo, hi, problem.epsilon) for lo, hi in _boxes(problem, layout)], layout
+
+
+def _require_lowerable(model: Model, design: Design) -> None:
     if len({(loss.epsilon, loss.q) for loss in model.losses}) > 1:
         raise ValueError("The losses of several curves may differ only in their slopes.")
     one_curve_of_features = len(model.losses) == 1 and isinstance(design, FeatureDesign)
@@ -31,15 +49,10 @@ def lower(model: Model, design: Design) -> tuple[Problem, Layout]:
         raise ValueError("A kernel model, or one of several curves, takes only the built-in losses and an L2 penalty.")
     if isinstance(design, KernelDesign) and not model.l2:
         raise ValueError("A kernel model needs an L2 penalty above zero.")
-    if isinstance(design, FeatureDesign) and model.loss.is_squared and model.lowerable and model.nu is None:
-        problem, layout = on_factor(model, design)
-    else:
-        problem, layout = _on_rows(model, design)
-    return _with_penalty_rows(problem, layout) if model.row_penalties else problem, layout
 
 
 def _on_rows(model: Model, design: Design) -> tuple[Problem, Layout]:
-    """A row for each training row and curve."""
+    """A row for each training row, with the loss of the first curve."""
     y, n_intercepts = design.data.y, int(model.intercept)
     gram = design.gram if isinstance(design, KernelDesign) else None
     if gram is not None:
@@ -57,7 +70,7 @@ def _on_rows(model: Model, design: Design) -> tuple[Problem, Layout]:
     problem = Problem(gram, A, ridge, 0 * ridge, y - middle, *numbers, _offsets(centre, A), middle)
     if model.nu is not None:
         return _with_free_tube(problem, model.nu), replace(layout, n_intercepts=2)
-    return problem if layout.n_curves == 1 else _with_curves(problem, layout, C), layout
+    return problem, layout
 
 
 def _offsets(centre: Array, A: Matrix) -> Array:
@@ -82,23 +95,37 @@ def _with_free_tube(problem: Problem, nu: float) -> Problem:
     )
 
 
-def _with_curves(problem: Problem, layout: Layout, C: Array) -> Problem:
-    """Each row once for each curve, with that curve's loss and its own block of θ."""
-    k, losses, (n, d) = layout.n_curves, layout.model.losses, problem.A.shape
+def _boxes(problem: Problem, layout: Layout) -> list[tuple[Array, Array]]:
+    """The bounds of each curve's multipliers, if there is room for a joint fit."""
+    k, model, (n, d) = layout.n_curves, layout.model, problem.A.shape
     what, remedy = f"A joint fit of {k:,} levels on {n:,} rows", "Fit fewer levels at a time, or each on its own."
     if k * k * n > MAX_CURVE_WORK:
         raise TooLargeError(f"{what} is too large: levels² × rows may be at most {MAX_CURVE_WORK:,}. {remedy}")
     require_memory(8 * k * (n * (ROW_ARRAYS + 6 * k * bool(problem.gram)) + 6 * problem.A.size), what, remedy)
     require_coefficients(k * d)
+    C = model.C / model.unit * layout.design.data.weight
+    return [(C * loss.lo, C * loss.hi) for loss in model.losses]
+
+
+def _with_curves(problem: Problem, layout: Layout) -> Problem:
+    """Each row once for each curve, with that curve's loss and its own block of θ."""
+    k, (lo, hi) = layout.n_curves, map(np.concatenate, zip(*_boxes(problem, layout), strict=True))
     if isinstance(problem.A, np.ndarray) and (problem.gram or problem.A.size * k**2 <= thresholds.DENSE_CURVES):
         A = np.kron(np.eye(k), problem.A)
     else:
-        A = sparse.block_diag([sparse.csr_array(problem.A)] * k, format="csr")
-    lo, hi = np.concatenate([C * loss.lo for loss in losses]), np.concatenate([C * loss.hi for loss in losses])
+        A = _block_diagonal(sparse.csr_array(problem.A), k)
     repeated = problem.ridge, problem.cost, problem.y, problem.epsilon, problem.q, problem.column_offset
     ridge, cost, y, epsilon, q, offsets = (np.tile(values, k) for values in repeated)
     gram = problem.gram and CurvesGram(problem.gram, *layout.shares())
     return Problem(gram, A, ridge, cost, y, lo, hi, epsilon, q, offsets, layout.offset)
+
+
+def _block_diagonal(block: Matrix, count: int) -> Matrix:
+    """SciPy's own goes by way of coordinates, and takes longer than the fits do."""
+    (n, d), steps = block.shape, np.arange(count, dtype=np.int32 if count * block.nnz < 2**31 else np.int64)[:, None]
+    columns, ends = block.indices + d * steps, block.indptr[1:] + block.nnz * steps
+    starts = np.append(block.indptr[:1], ends)
+    return sparse.csr_array((np.tile(block.data, count), columns.ravel(), starts), shape=(count * n, count * d))
 
 
 def on_factor(model: Model, design: FeatureDesign) -> tuple[Problem, Layout]:

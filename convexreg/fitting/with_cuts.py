@@ -70,12 +70,14 @@ def solve_with_cuts(task: Task, base: Problem, layout: Layout, constraints: "tup
         outcome = Outcome(solution, problem, layout, start, constraints, prices)
         if not solution.certificate.ok:
             return outcome
-        crossed = _crossings(layout, problem or apart, solution.point, CROSSING * base.y_scale)
+        crossed = np.zeros((0, 2), int)
+        if layout.n_curves > 1:  # by the fitted values, since an outlier's residual has lost these digits
+            fitted = layout.by_curve((problem or apart).fitted(solution.point))
+            crossed = new_crossings(layout, fitted, CROSSING * base.y_scale)
         if not (constraints and _tighten(constraints, layout.function(solution.point)[0])) and not len(crossed):
             return outcome
         if len(crossed):
-            known = [] if layout.crossings is None else [layout.crossings]
-            layout = replace(layout, crossings=np.vstack([*known, crossed]))
+            layout = layout.with_crossings(crossed)
         warm = Point(np.pad(solution.point.beta, (0, len(crossed))), solution.point.theta)
         by_osqp &= trace.options.solver == "osqp"
     raise ConvergenceError(
@@ -92,11 +94,9 @@ def _y_scale(layout: Layout, problem: Problem) -> float:
     return float(np.linalg.norm(factor.R[1:, -1]) / factor.weight**0.5) or problem.y_scale
 
 
-def _crossings(layout: Layout, problem: Problem, point: Point, tolerance: float) -> Array:
-    """The (row, lower curve) pairs, not yet constrained, at which curves cross worst."""
-    if layout.n_curves == 1:
-        return np.zeros((0, 2), int)
-    overlap = -np.diff(layout.by_curve(problem.fitted(point)), axis=1)  # an outlier's residual has lost these digits
+def new_crossings(layout: Layout, fitted: Array, tolerance: float) -> Array:
+    """The (row, lower curve) pairs, not yet constrained, at which the columns of ``fitted`` cross worst."""
+    overlap = fitted[:, :-1] - fitted[:, 1:]
     if layout.crossings is not None:
         overlap[tuple(layout.crossings.T)] = 0.0
     pairs = np.argwhere(overlap > tolerance)

@@ -35,7 +35,7 @@ def screened(problem: Problem, trace: Trace, guess: Array | None = None) -> Poin
     n_band = int(BAND_WIDTH * n * (d / n_sample) ** 0.5)
     if n < thresholds.SCREENING_ROWS or n_band > 0.55 * n or trace.allowance(n) < n:
         return problem.snapped(interior_point(problem, trace))
-    always, reach = problem.is_constraint | (problem.q > 0), _reach(problem)
+    always, reach = problem.is_constraint | (problem.q > 0), leverage_roots(problem)
     theta = _sample_fit(problem, trace, n_sample, always, reach) if guess is None else guess
     residual = problem.y - times(problem.A, theta)
     n_narrow = 30 * d + 200
@@ -71,7 +71,7 @@ def screened(problem: Problem, trace: Trace, guess: Array | None = None) -> Poin
     return problem.snapped(interior_point(problem, trace))
 
 
-def _reach(problem: Problem) -> Array:
+def leverage_roots(problem: Problem) -> Array:
     """The root of each row's leverage, which is how far an error in θ moves its residual."""
     A, (n, d) = problem.A, problem.A.shape
     sample = A[:: max(1, n // (50 * d + 1000))]
