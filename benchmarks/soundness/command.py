@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections import Counter
+from statistics import median
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -13,6 +14,7 @@ from .cases import FAMILIES, draw, family_of, numbers
 from .verdicts import VERDICTS, Outcome, examine
 
 FAULTS = ("wrong", "crash")
+OVERHEAD = 10_000  # numbers of data that take about as long as a call does with none
 
 
 def _table(outcomes: dict[int, Outcome]) -> None:
@@ -37,6 +39,18 @@ def _listing(outcomes: dict[int, Outcome], seed: int, verbose: bool) -> None:
                 print(f"{kind} {number} [{family}] {draw(number, seed)} => {(outcome.alarm or outcome.detail)[:160]}")
 
 
+def _slowest(outcomes: dict[int, Outcome], seed: int, count: int) -> None:
+    pace = {number: outcome.solving / (outcome.size + OVERHEAD) for number, outcome in outcomes.items()}
+    usual = median(pace.values())
+    print("The slowest for their size, against the median case. A process's first few also load and compile.")
+    for number in sorted(pace, key=pace.__getitem__, reverse=True)[: count if usual else 0]:
+        outcome = outcomes[number]
+        figures = (
+            f"{pace[number] / usual:.0f}×, {outcome.solving:.2f} s for {outcome.size:,} numbers, {outcome.verdict}"
+        )
+        print(f"slow {number} [{family_of(number)}] {draw(number, seed)} => {figures}")
+
+
 def _one(number: int, seed: int) -> Outcome:
     print(f"Case {number} of seed {seed} [{family_of(number)}]: {(case := draw(number, seed))}", flush=True)
     with threadpool_limits(1):
@@ -55,6 +69,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--jobs", type=int, default=2, help="processes, of one thread each (default 2)")
     parser.add_argument("--limit", type=float, default=120, help="seconds after which a case is a crash (default 120)")
     parser.add_argument("--verbose", action="store_true", help="list every refusal")
+    parser.add_argument("--slowest", type=int, default=10, help="list this many slow cases (default 10)")
     options = parser.parse_args(arguments)
     if min(options.cases, options.jobs) < 1 or options.limit <= 0 or min(options.seed, options.case or 0) < 0:
         parser.error("--cases, --jobs and --limit must be positive, and --seed and --case not negative")
@@ -71,4 +86,6 @@ def main(arguments: list[str]) -> int:
     _table(outcomes)
     print(f"Seed {options.seed}, {time.perf_counter() - start:.0f} s. Run a case alone with --case NUMBER.")
     _listing(outcomes, options.seed, options.verbose)
+    if outcomes and options.slowest > 0:
+        _slowest(outcomes, options.seed, options.slowest)
     return int(any(outcome.verdict in FAULTS for outcome in outcomes.values()))

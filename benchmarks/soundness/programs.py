@@ -77,6 +77,12 @@ class Program:
     def __str__(self) -> str:
         return f"{len(self.q)} variables, {len(self.low)} rows, " + ", ".join(self.notes)
 
+    @property
+    def size(self) -> int:
+        """How many numbers its matrices hold."""
+        matrices = [self.q, self.A, self.P, *(curve.A for curve in self.costs + self.curved)]
+        return sum(matrix.size for matrix in matrices if matrix is not None)
+
     def problem(self) -> cp.Problem:
         x = cp.Variable(len(self.q), name="x")
         objective = self.q @ x + self.constant + sum(cost.expression(x) for cost in self.costs)

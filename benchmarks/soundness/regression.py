@@ -83,6 +83,11 @@ class Regression:
         return f"{head}({arguments}) {len(self.y)}x{self.inputs.shape[1]} {listed}"
 
     @property
+    def size(self) -> int:
+        """How many numbers the rows hold, or their kernel matrix."""
+        return self.inputs.size + len(self.y) if self.kernel == "linear" else len(self.y) ** 2
+
+    @property
     def kernel(self) -> str:
         return self.parameters.get("kernel", "linear")
 

@@ -30,13 +30,18 @@ class Noise(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
-    """``alarm`` is None unless verify() was called on a right answer, and then empty unless it objected."""
+    """``alarm`` is None unless verify() was called on a right answer, and then empty unless it objected.
+
+    Of its ``seconds`` of processor time, convexreg's answer took ``solving``, for data of ``size`` numbers.
+    """
 
     verdict: str
     detail: str = ""
     trace: str = ""
     alarm: str | None = None
     seconds: float = 0.0
+    solving: float = 0.0
+    size: int = 0
 
 
 def _flush() -> None:
@@ -94,12 +99,15 @@ def _alarm(model: Any) -> str:
     return "" if report.ok else "verify() failed: " + "; ".join(report.table.index[~report.table["ok"]])
 
 
-def _outcome(case: Case) -> Outcome:
+def _answer(case: Case) -> Any:
     with silence_required():
         try:
-            answer = case.run()
+            return case.run()
         except (cr.ConvergenceError, cr.TooLargeError, cr.InfeasibleError) as error:
-            answer = error
+            return error
+
+
+def _outcome(case: Case, answer: Any) -> Outcome:
     if isinstance(answer, Exception):
         return _of_error(case, answer)
     if case.expected != "optimal":
@@ -110,13 +118,15 @@ def _outcome(case: Case) -> Outcome:
 
 
 def examine(case: Case) -> Outcome:
-    start = time.process_time()
+    start, solving = time.process_time(), 0.0
     try:
-        outcome = _outcome(case)
+        answer = _answer(case)
+        solving = time.process_time() - start
+        outcome = _outcome(case, answer)
     except Wrong as error:
         outcome = _failure("wrong", error)
     except NoOracle as error:
         outcome = _failure("no oracle", error)
     except Exception as error:
         outcome = _failure("crash", error)
-    return replace(outcome, seconds=time.process_time() - start)
+    return replace(outcome, seconds=time.process_time() - start, solving=solving, size=case.size)

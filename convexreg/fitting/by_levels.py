@@ -28,8 +28,8 @@ from .task import Task
 from .with_cuts import CROSSING, Outcome, new_crossings
 
 MAX_ROUNDS = 30
-ROWS_PER_COLUMN = 40  # in the first band around each curve
-MANY_WRONG = 0.25  # of the band: if so many rows outside it change sides, it was too narrow to say which
+ROWS_PER_COLUMN = 15  # in the first band around each curve
+MANY_WRONG = 0.5  # of the band: if so many rows outside it change sides, it was too narrow to say which
 
 
 def level_by_level(task: Task) -> tuple[Outcome, Problem] | None:
