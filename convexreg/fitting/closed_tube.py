@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import thresholds
 from ..design import KernelDesign
+from ..kernels import Precomputed
 from ..linalg.gram import make_gram
 from ..problem import Point, Problem
 from ..solvers.driver import solve
@@ -37,7 +38,7 @@ def with_closed_tube(task: Task, two_edges: Problem) -> Outcome | None:
     found = solve(problem, trace)
     if not found.certificate.ok or _share(problem, found.point) > nu:
         return None
-    if design.kernel.semidefinite and not design.kernel.is_precomputed:  # the fit keeps the problem, but not all of K
+    if design.kernel.semidefinite and not isinstance(design.kernel, Precomputed):  # the fit will hold it
         problem = replace(problem, gram=make_gram(design.kernel, design.points, 0, design.compiled))
     return Outcome(found, problem, layout, found.start)
 
