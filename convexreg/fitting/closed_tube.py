@@ -11,7 +11,6 @@ import numpy as np
 
 from .. import thresholds
 from ..design import KernelDesign
-from ..kernels import Precomputed
 from ..linalg.gram import make_gram
 from ..problem import Point, Problem
 from ..solvers.driver import solve
@@ -38,7 +37,7 @@ def with_closed_tube(task: Task, two_edges: Problem) -> Outcome | None:
     found = solve(problem, trace)
     if not found.certificate.ok or _share(problem, found.point) > nu:
         return None
-    if design.kernel.semidefinite and not isinstance(design.kernel, Precomputed):  # the fit will hold it
+    if design.kernel.semidefinite:  # the fit will hold the problem, and need not hold all of K
         problem = replace(problem, gram=make_gram(design.kernel, design.points, 0, design.compiled))
     return Outcome(found, problem, layout, found.start)
 

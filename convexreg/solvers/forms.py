@@ -60,9 +60,11 @@ def binding_constraints(problem: Problem, best: Solution | None, solve: Solve) -
     if best is None or not best.start or problem.gram is not None:
         return
     kept = always = ~problem.is_constraint | np.isinf(problem.lo) & np.isinf(problem.hi)
+    tried = set()  # constraints that conflict take turns to be idle and broken
     for _ in range(MAX_RESTRICTIONS):
-        if kept.all():
+        if kept.all() or kept.tobytes() in tried:
             return
+        tried.add(kept.tobytes())
         rows, beta = kept.nonzero()[0], np.zeros(len(kept))
         start = Point(best.point.beta[rows], best.point.theta) if best.start == "osqp" else None
         found = solve(problem.take(rows), start)
