@@ -32,7 +32,7 @@ def test_a_large_c_closes_the_tube(C):
     assert model.trace_.names == ["dual", "closed tube", "smo"]
     expected = svm.NuSVR(C=100, gamma=0.2, tol=1e-8).fit(X, y).predict(X + 0.1)  # no multiplier reaches 100
     np.testing.assert_allclose(model.predict(X + 0.1), expected, atol=1e-4)
-    assert all(constraint.violation().max() < 1e-6 for constraint in model.dual().constraints.values())
+    assert all(np.max(each.violation()) < 1e-6 for each in model.dual().constraints.values())
 
 
 def test_a_tube_that_only_seems_to_close_stays_open():

@@ -16,6 +16,7 @@ from ...cones import Cone, ConeProgram, Exponential, Power
 from .bordered import COMPLIANCE, bordered
 from .equations import PIVOTING, saddle_point
 
+LONG_ROWS = 4  # that may stand beside a band: the norm of all the residuals has one, the normal of its cone
 ROUNDS = 12
 PROXIMAL = 1e-12
 NOISE = 1e-13  # a slack or a multiplier of the rescaled program that is this far below zero is rounding
@@ -50,7 +51,7 @@ def polished(program: ConeProgram, x: Array, z: Array, quickly: bool = False) ->
     for _ in range(ROUNDS):
         model, compliance, start = _model(program, active, states, slack, z)
         G, h = model @ A, model @ program.b
-        if quickly and (system := bordered(program.P, G.tocsc())) is not None:
+        if quickly and (system := bordered(program.P, G.tocsc(), LONG_ROWS * bool(program.curved))) is not None:
             last = deque(system.solutions(program.q, h, compliance, x, start), maxlen=1)
             solution = np.append(last[0].x, last[0].z) if last and np.isfinite(last[0].error) else None
         else:

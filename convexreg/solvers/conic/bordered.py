@@ -36,10 +36,15 @@ class Solved(NamedTuple):
 
 
 class Bordered:
-    """P and A, with the ``long`` columns apart from the others, which are in the order of their ``band``."""
+    """P and A, with the ``long`` columns apart from the others, which are in the order of their ``band``.
 
-    def __init__(self, P: Matrix, A: Matrix, long: Array, band: Array, pairs: tuple[Array, ...], width: int) -> None:
-        self.P, self.A, self.long, self.band, self.width = P, A, long, band, width
+    The rows that stand ``apart`` would fill the band.
+    """
+
+    def __init__(
+        self, P: Matrix, A: Matrix, long: Array, band: Array, pairs: tuple[Array, ...], width: int, apart: Array
+    ) -> None:
+        self.P, self.A, self.long, self.band, self.width, self.apart = P, A, long, band, width, apart
         self.compliance = BORDER_COMPLIANCE if len(long) else COMPLIANCE
         self.transposed, self._sizes = A.T, abs(A)
         self._places, self._products, self._rows = pairs
@@ -51,6 +56,24 @@ class Bordered:
 
     def factored(self, weights: Array) -> Step | None:
         """The function from (f, g) to the (x, z) with Px + Aᵀz = f and z = W(Ax − g), unless that is singular."""
+        if not len(apart := self.apart):
+            return self._without_long_rows(weights)
+        others, units = weights.copy(), np.zeros((len(weights), len(apart)))
+        others[apart], units[apart, np.arange(len(apart))] = 0.0, 1.0
+        if (without := self._without_long_rows(others)) is None:
+            return None
+        rows = (self.transposed @ units).T
+        of_x, of_z = map(np.array, zip(*(without(row, 0 * weights) for row in rows), strict=True))
+        factor, failed = lapack.dpotrf(rows @ of_x.T + np.diag(1 / weights[apart]))
+
+        def step(f: Array, g: Array) -> tuple[Array, Array]:
+            x, z = without(f, g)
+            multipliers = lapack.dpotrs(factor, rows @ x - g[apart])[0]
+            return x - multipliers @ of_x, z + multipliers @ (units.T - of_z)
+
+        return None if failed else step
+
+    def _without_long_rows(self, weights: Array) -> Step | None:
         long, band = self.long, self.band
         entries = self._products * np.append(weights, 1.0)[self._rows]
         if (inverse := _band_inverse(self._places, entries, len(band), self.width)) is None:
@@ -108,8 +131,8 @@ class Bordered:
             last = error
 
 
-def bordered(P: Matrix, A: Matrix) -> Bordered | None:
-    """The equations of these two matrices in compressed columns, if they have that shape."""
+def bordered(P: Matrix, A: Matrix, long_rows: int = 0) -> Bordered | None:
+    """The equations of these two matrices in compressed columns, if but for some ``long_rows`` they have that shape."""
     (m, n), widest = A.shape, thresholds.WIDEST_BAND
     is_long = (np.diff(A.indptr) + np.diff(P.indptr) > widest) | (n <= widest)
     long, band = is_long.nonzero()[0], (~is_long).nonzero()[0]
@@ -118,8 +141,11 @@ def bordered(P: Matrix, A: Matrix) -> Bordered | None:
     column, at = _entries(A, band)
     order = np.argsort(A.indices[at], kind="stable")
     row, column, value = A.indices[at][order], column[order], A.data[at][order]
-    if (row[widest:] == row[:-widest]).any():  # a long row would fill the band
+    if len(apart := np.unique(row[widest:][row[widest:] == row[:-widest]])) > long_rows:
         return None
+    if len(apart):
+        short = ~np.isin(row, apart)
+        row, column, value = row[short], column[short], value[short]
     parts = [(column, column, value**2, row)]
     for k in range(1, widest):  # the products of entries that are k apart in one row
         if not len(same := (row[k:] == row[:-k]).nonzero()[0]):
@@ -130,15 +156,15 @@ def bordered(P: Matrix, A: Matrix) -> Bordered | None:
     lower = row >= column
     parts.append((row[lower], column[lower], P.data[at][lower], np.full(np.count_nonzero(lower), m)))
     i, j, products, rows = map(np.concatenate, zip(*parts, strict=True))
-    if (apart := i != j).any():
-        i_apart, j_apart = i[apart], j[apart]
+    if (differ := i != j).any():
+        i_apart, j_apart = i[differ], j[differ]
         places = np.append(i_apart, j_apart), np.append(j_apart, i_apart)
         order = reverse_cuthill_mckee(sparse.csr_array((np.ones(len(places[0])), places), (len(band),) * 2), True)
         place = np.argsort(order)
         band, i, j = band[order], place[i], place[j]
     if (width := int(np.abs(i - j).max(initial=0))) > widest:
         return None
-    return Bordered(P, A, long, band, (np.abs(i - j) + (width + 1) * np.minimum(i, j), products, rows), width)
+    return Bordered(P, A, long, band, (np.abs(i - j) + (width + 1) * np.minimum(i, j), products, rows), width, apart)
 
 
 def _entries(matrix: Matrix, columns: Array) -> tuple[Array, Array]:
