@@ -94,6 +94,7 @@ def own_losses() -> Iterator[Row]:
         "Huber + L2": (cp.huber, cp.sum_squares),
         "square-root lasso": (cp.norm2, cp.norm1),
         "power 1.5": (lambda r: cp.power(cp.abs(r), 1.5), None),
+        "power 4": (lambda r: cp.power(r, 4), None),
         "logistic": (lambda r: cp.logistic(r) + cp.logistic(-r), None),
     }
     for n in (400, 2_000, 10_000):

@@ -51,8 +51,11 @@ def polished(program: ConeProgram, x: Array, z: Array, quickly: bool = False) ->
     for _ in range(ROUNDS):
         model, compliance, start = _model(program, active, states, slack, z)
         G, h = model @ A, model @ program.b
+        least = np.full(len(x), NOISE / 10)  # but on a curved boundary a tiny value may be exact, as is r⁴ of a small r
+        for cone, state in zip(program.curved, states, strict=True):
+            least[A[cone.rows[state == BOUNDARY, : getattr(cone, "n_heads", 3)].ravel()].indices] = 0.0
         if quickly and (system := bordered(program.P, G.tocsc(), LONG_ROWS * bool(program.curved))) is not None:
-            last = deque(system.solutions(program.q, h, compliance, x, start), maxlen=1)
+            last = deque(system.solutions(program.q, h, compliance, x, start, least), maxlen=1)
             solution = np.append(last[0].x, last[0].z) if last and np.isfinite(last[0].error) else None
         else:
             rhs, start = np.append(-program.q, h), np.append(x, start)
@@ -75,7 +78,7 @@ def polished(program: ConeProgram, x: Array, z: Array, quickly: bool = False) ->
             lengths = np.abs(slack[rows] - before[rows]).max(axis=1) / (np.abs(slack[rows]).max(axis=1) + TINY)
             step = max(step, lengths.max(initial=0.0))
         if not changes and step <= CONVERGED:
-            yield x * (np.abs(x) > NOISE / 10) if quickly else x, z
+            yield x * (np.abs(x) > least) if quickly else x, z
             return
         active, states = corrected, revised
 

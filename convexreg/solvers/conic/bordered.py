@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ... import thresholds
-from ...arrays import EPS, Array, Matrix
+from ...arrays import EPS, Array, Matrix, Numbers
 
 # Each step is proximal: the first constant is added to P's diagonal, and the second is how far an equation gives way
 # for each unit that its multiplier moves. Smaller ones converge faster, as a long chain of differences needs.
@@ -102,21 +102,24 @@ class Bordered:
 
         return step
 
-    def solutions(self, q: Array, b: Array, compliance: Array, x: Array, z: Array) -> Iterator[Solved]:
+    def solutions(
+        self, q: Array, b: Array, compliance: Array, x: Array, z: Array, least: Numbers = NOISE
+    ) -> Iterator[Solved]:
         """Ever better solutions of Px + q + Aᵀz = 0 and Ax − b = compliance·z, by proximal steps from (x, z).
 
         A row of infinite compliance is left out. An error within the rounding of its own terms is not corrected,
-        since the large weights would spread it.
+        since the large weights would spread it. A variable below its ``least`` is set to zero, and so is a
+        multiplier below all of those.
         """
         if (step := self.factored(1 / (compliance + self.compliance))) is None:
             return
-        held, noise = np.isfinite(compliance), NOISE * (compliance == 0)
+        held, noise = np.isfinite(compliance), np.min(least) * (compliance == 0)
         compliance, z, last = np.where(held, compliance, 0.0), z * held, np.inf
         f, g = -(self.P @ x + q + self.transposed @ z), b - self.A @ x + compliance * z
         for count in range(REFINEMENTS):
             dx, dz = step(f, g)
             x, z = x + dx, z + dz
-            x[np.abs(x) < NOISE], z[np.abs(z) < noise] = 0.0, 0.0
+            x[np.abs(x) < least], z[np.abs(z) < noise] = 0.0, 0.0
             products, slack = self.transposed @ z, b - self.A @ x
             products[self.long] = (self._of_long_transposed * z).sum(axis=1)  # summed in pairs, for the last digit
             f, g = -(self.P @ x + q + products), (slack + compliance * z) * held

@@ -14,7 +14,7 @@ from .scaling import Scaled
 
 OSQP_ACCURACY = 1e-3
 OSQP_ITERATIONS = 25  # ADMM gains its first digit quickly, and on a piecewise linear loss the others very slowly
-CURVED_ACCURACY = 1e-4  # Newton's method gains the other digits in three steps
+CURVED_ACCURACY = 1e-6  # near enough that each of thousands of cones is on its own side. Newton's method does the rest
 FLAT_ACCURACY = 1e-9  # in a QP, Clarabel must come near enough to show which rows are active
 CLARABEL_ITERATIONS = 50
 COLD, ROUGH, WARM = 1.0, 1e-1, 1e-2  # where the central path is joined: from zero, OSQP's point and a similar optimum
