@@ -250,9 +250,10 @@ def test_wide_data_under_a_memory_cap_are_refused_by_name():
         import resource, numpy as np, pytest, convexreg as cr
         resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9,) * 2)
         X, positive = np.random.RandomState(0).normal(size=(50, 40_000)), cr.constraints.NonNegative()
-        for model in (cr.Huber(1, alpha=1), cr.Ridge(constraints=positive), cr.Lasso(constraints=positive)):
+        for model in (cr.Ridge(constraints=positive), cr.Lasso(constraints=positive)):
             with pytest.raises(cr.TooLargeError, match="coefficients"):
                 model.fit(X, X[:, 0])
+        assert cr.Huber(alpha=1).fit(X, X[:, 0]).certificate_.ok  # it works in the row space
     """)
 
 

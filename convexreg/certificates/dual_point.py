@@ -18,6 +18,7 @@ from ..problem import Problem
 from .certificate import COARSEST_FLOOR, SAFETY
 
 MAX_PINNINGS = 8  # times that multipliers which the move would take out of their range are pinned instead
+WIDE = 1000  # columns from which a least move, which costs their cube, takes longer than a better point does
 
 
 class DualPoint(NamedTuple):
@@ -41,7 +42,7 @@ def dual_points(
     if problem.groups or problem.ridge.all():
         if (point := _by_one_row_each(problem, beta, imbalance, residual, edges)) is not None:
             yield point
-        if not len(imbalance):
+        if not len(imbalance) or len(imbalance) > max(len(beta), WIDE) and not problem.has_constraints:
             return
     free = edges[0] == edges[1]
     if point := _by_least_squares(problem, beta, imbalance, _some_of(free, problem), elastic=False):
