@@ -12,7 +12,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from sklearn import kernel_ridge, svm
+from sklearn import kernel_ridge
 
 import convexreg as cr
 from convexreg.arrays import Array
@@ -35,12 +35,12 @@ def ties() -> Iterator[Row]:
 
 
 def raw_tables() -> Iterator[Row]:
-    """NuSVR at a large C on 2,000 rows in their own units, against LIBSVM."""
-    for name in ("abalone", "cadata", "cpusmall", "power_plant", "space_ga", "wine_white"):
+    """NuSVR at a large C on 2,000 rows in their own units, against the SVR that has the same answer."""
+    for name in ("abalone", "cadata", "cpusmall", "kin8nm", "power_plant", "wine_white"):
         X, y = raw(name, 2_000)
         for C in (1e3, 1e5):
-            peer = svm.NuSVR(C=C, max_iter=1_000_000)  # it can take minutes to end by itself
-            yield f"{name}, C={C:g}", {OURS: partial(cr.NuSVR(C=C).fit, X, y), "LIBSVM": partial(peer.fit, X, y)}
+            twin = cr.SVR(C=C, epsilon=(model := cr.NuSVR(C=C).fit(X, y)).epsilon_)
+            yield f"{name}, C={C:g}", {OURS: partial(model.fit, X, y), "SVR": partial(twin.fit, X, y)}
 
 
 def shapes() -> Iterator[Row]:
