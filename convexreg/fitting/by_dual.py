@@ -11,7 +11,9 @@ from ..design import KernelDesign
 from ..features import KernelFeatures
 from ..problem import Problem
 from ..solvers.feasibility import on_constraints
+from .by_levels import level_by_level
 from .cancelling import solve_resolving
+from .closed_tube import with_closed_tube
 from .layout import Layout
 from .lowering import lower
 from .remainder import with_kernel_remainder
@@ -24,6 +26,8 @@ from .with_cuts import Outcome, constraint_sets, solve_with_cuts
 def fit_dual(task: Task) -> Fit:
     """The fit of any model."""
     model, design, trace = task.model, task.design, task.trace
+    if by_levels := level_by_level(task):
+        return with_kernel_remainder(read_dual(task, *by_levels), design)
     constraints = constraint_sets(model, design) if model.constraints else ()
     if constraints and isinstance(design, KernelDesign):  # explicit features can follow them
         design = design.explicit(None if design.is_linear else constraints[0].anchors())
@@ -40,6 +44,8 @@ def fit_dual(task: Task) -> Fit:
         task = replace(task, warm=None)
     if constraints or layout.n_curves > 1 or not model.lowerable:
         outcome = solve_with_cuts(task, problem, layout, constraints)
+    elif closed := with_closed_tube(task, problem):
+        outcome = closed
     else:
         solution = solve_resolving(problem, layout, trace, task.osqp(layout) if task.by_osqp else None, task.warm)
         if solution.certificate.ok and model.row_penalties:  # for the exact zeros
