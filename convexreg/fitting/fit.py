@@ -17,6 +17,7 @@ from ..threads import own_threads
 from .by_columns import fit_by_columns, fit_sparse_ridge
 from .by_dual import fit_dual
 from .by_factor import fit_lasso, fit_ridge
+from .by_rows import fit_by_rows, suits_rows
 from .faint import refuse_faint
 from .hard_margin import fit_hard_margin
 from .huber_delta import with_delta
@@ -117,6 +118,7 @@ class Route(NamedTuple):
 
 ROUTES = [
     Route("sparse ridge", _is_sparse_ridge, fit_sparse_ridge),
+    Route("sparse dual", suits_rows, fit_by_rows),
     Route("lasso by columns", suits_columns, fit_by_columns),
     Route("closed form", lambda task: _on_factor(task) and not task.model.l1, fit_ridge),
     Route("lasso", lambda task: _on_factor(task) and bool(task.model.l1), fit_lasso),

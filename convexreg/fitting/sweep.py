@@ -136,15 +136,13 @@ class LeavingOut:
         problem, n = sweep.problem, len(whole.beta)
         assert problem.gram is not None
         self.sweep, self.whole = sweep, whole
-        (below, above), residual = problem.edges(whole.beta), problem.residual(whole)
-        n_near = np.count_nonzero(below == above) + thresholds.NEAR_ROWS
-        self.near = near = np.sort(np.minimum(residual - below, above - residual).argsort()[:n_near])
+        self.near = near = nearest_rows(problem, whole, thresholds.NEAR_ROWS)
         require_memory(32 * n * len(near), "The kernel values of the support vectors", "Use fewer rows.")
         self.problem = self.part = problem
         if len(near) < n or not isinstance(problem.gram, StoredGram):
             self.columns = problem.gram.block(np.arange(n), near)
             self.part = replace(problem.restricted(near, whole.beta), gram=StoredGram(self.columns[near]))
-        self.factored = None
+        self.factored, self.gains_by_threads = None, len(near) > thresholds.THREAD_ROWS
         if n > thresholds.FEW_ROWS:
             self.factored = _compiled(self.part)  # one round from just beside the optimum leaves its factor
             self.factored.polished(self.part, Point(whole.beta[near], whole.theta + BESIDE * problem.y_scale))
@@ -154,7 +152,7 @@ class LeavingOut:
         work = self.factored and _compiled(self.part)
         problems, points = [], []
         for row in rows:
-            problem, beta = _closed(self.problem, row), self.whole.beta.copy()
+            problem, beta = closed(self.problem, row), self.whole.beta.copy()
             part, beta[row] = problem if self.part is self.problem else self._part_without(row), 0.0
             start = Point(beta[self.near], self.whole.theta)
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
@@ -167,8 +165,14 @@ class LeavingOut:
     def _part_without(self, row: int) -> Problem:
         part, held = self.part, self.whole.beta[row]
         if len(place := (self.near == row).nonzero()[0]):
-            return _closed(part, place[0])
+            return closed(part, place[0])
         return replace(part, y=part.y + held * self.columns[row], cost=part.cost + held)
+
+
+def nearest_rows(problem: Problem, point: Point, count: int) -> Array:
+    """The free rows and so many others, which are nearest to an edge of the tube, in order."""
+    (below, above), residual = problem.edges(point.beta), problem.residual(point)
+    return np.sort(np.minimum(residual - below, above - residual).argsort()[: np.count_nonzero(below == above) + count])
 
 
 def _mostly_repeats(gram: Gram) -> bool:
@@ -181,7 +185,7 @@ def _compiled(problem: Problem) -> "StoredWorkspace":
     return StoredWorkspace(problem)
 
 
-def _closed(problem: Problem, row: int) -> Problem:
+def closed(problem: Problem, row: int) -> Problem:
     """The problem with no room for this row's multiplier."""
     lo, hi = problem.lo.copy(), problem.hi.copy()
     lo[row] = hi[row] = 0.0

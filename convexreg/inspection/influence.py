@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .. import thresholds
 from ..arrays import Array
 from ..design import Design, KernelDesign, kernel_design
 from ..features import KernelFeatures
 from ..fitting.binding import restored
+from ..fitting.leaving import LeavingFeatures
 from ..fitting.refitter import Refitter
 from ..fitting.result import Fit
 from ..fitting.sweep import LeavingOut
@@ -59,9 +59,11 @@ def leave_one_out(fit: Fit) -> pd.DataFrame:
         leverage, settled = closed_form(design, fit, left.fitted_residual[:, 0])
         if settled is not None:
             left.settle(settled.rows, settled.residual, settled.shift)
-    elif model.is_plain_box and repaired is None:
-        _skip_rows_inside_tube(fit, left)
-        _by_sweep(refitter, fit, left)
+    elif repaired is None:
+        if model.is_plain_box:
+            _skip_rows_inside_tube(fit, left)
+        if leaving := _leaving(refitter, fit):
+            _refit_together(leaving, fit, left)
     for row in left.pending.nonzero()[0].tolist():
         if repaired is None:
             others = np.delete(np.arange(design.n_rows), row)
@@ -88,13 +90,19 @@ def _skip_rows_inside_tube(fit: Fit, left: _LeftOut) -> None:
         left.pending[fit.beta[fit.data.weight > 0] == 0] = False
 
 
-def _by_sweep(refitter: Refitter, fit: Fit, left: _LeftOut) -> None:
-    """Refit the pending rows as changes of one problem. Those that are not certified stay pending."""
-    point = fit.require_evidence().point
-    sweep = replace(refitter, options=Options(tol=fit.certificate.tol)).sweep([fit.model])
-    if sweep is None or point is None:
-        return
-    leaving = LeavingOut(sweep, point)
+def _leaving(refitter: Refitter, fit: Fit) -> LeavingOut | LeavingFeatures | None:
+    """What solves the left-out fits as changes of one problem, if anything does."""
+    model, design, point, tol = fit.model, refitter.design, fit.require_evidence().point, fit.certificate.tol
+    if point is None:
+        return None
+    if LeavingFeatures.suits(model, design):
+        return LeavingFeatures(model, design, point, tol)
+    sweep = replace(refitter, options=Options(tol=tol)).sweep([model])
+    return sweep and LeavingOut(sweep, point)
+
+
+def _refit_together(leaving: LeavingOut | LeavingFeatures, fit: Fit, left: _LeftOut) -> None:
+    """Refit the pending rows. Those that are not certified stay pending."""
 
     def refit(rows: list[int]) -> None:
         with own_threads:  # counts this thread in, so that the products inside take no threads of their own
@@ -105,7 +113,7 @@ def _by_sweep(refitter: Refitter, fit: Fit, left: _LeftOut) -> None:
     pending = left.pending.nonzero()[0].tolist()
     batches = [pending[start : start + BATCH] for start in range(0, len(pending), BATCH)]
     # Small problems spend their time in Python, where a second thread only waits.
-    map_threads(refit, batches, np.inf if len(leaving.near) > thresholds.THREAD_ROWS else 0)
+    map_threads(refit, batches, np.inf if leaving.gains_by_threads else 0)
 
 
 def _table(fit: Fit, left: _LeftOut, leverage: Array | None) -> pd.DataFrame:
