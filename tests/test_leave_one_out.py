@@ -8,9 +8,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
+from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics.pairwise import rbf_kernel
 
 import convexreg as cr
+from convexreg.fitting.refitter import Refitter
+from convexreg.solvers.homotopy import Homotopy
 
 FAST = {"solver": "structured"}
 
@@ -162,3 +165,71 @@ def test_a_ridge_with_an_intercept_on_its_kernel_matrix(monkeypatch):
     inputs = sparse.csr_array(inputs * (inputs > 1))
     ours, expected = (cr.Ridge().fit(rows, target, weight).leave_one_out() for rows in (inputs, inputs.toarray()))
     assert_allclose(ours, expected, atol=1e-9)
+
+
+@pytest.fixture
+def refitted(monkeypatch):
+    """Few rows take the path too, and at first only a few may change sides. It lists the general refits."""
+    calls, fit = [], Refitter.fit
+    monkeypatch.setattr("convexreg.thresholds.FEW_ROWS", 0)
+    monkeypatch.setattr("convexreg.fitting.leaving.NEAR", 1)
+    monkeypatch.setattr(Refitter, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
+    return calls
+
+
+@pytest.mark.parametrize("kind", ["plain", "copies", "raw", "sparse"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        cr.SVR(kernel="linear", epsilon=0.3, **FAST),
+        cr.SVR(kernel="linear", C=1e-4, epsilon=0, **FAST),
+        cr.SVR(kernel="linear", C=1e5, epsilon=(0.1, 0.4), **FAST),
+        cr.Quantile(0.3, **FAST),
+        cr.Quantile(0.8, alpha=3, fit_intercept=False, **FAST),
+    ],
+)
+def test_a_linear_model_needs_no_refit(model, kind, refitted, monkeypatch):
+    X, y, weight = sample(60, 5)
+    weight[7] = 0
+    if kind == "copies":  # of rows and of a column, and an empty row
+        X[40:], y[50:], X[3] = X[:20], y[10:20], 0.0
+        X[:, 1] = X[:, 0]
+    if kind == "raw":
+        X = (X + 3) * [1e3, 1, 1e-3, 10, 1]
+    if kind == "sparse":
+        monkeypatch.setattr("convexreg.thresholds.SMALL_SPARSE", 0)
+        X = sparse.csr_array(X * (X > 0.3))
+    assert_brute_force(model, X, y, weight, range(0, 60, 7))
+    assert not refitted
+
+
+def test_a_left_out_quantile_equals_highs(refitted):
+    X, y, weight = sample(80)
+    oracle = QuantileRegressor(quantile=0.7, alpha=0)
+    assert_brute_force(cr.Quantile(0.7, **FAST), X, y, weight, range(0, 80, 16), oracle)
+    assert not refitted
+
+
+@pytest.mark.parametrize("model", [cr.Quantile(**FAST), cr.SVR(kernel="linear", C=1e-3, **FAST)])
+@pytest.mark.parametrize("kind", ["tied", "constant", "lone"])
+def test_a_left_out_optimum_that_is_not_unique_is_that_of_a_first_fit(model, kind, refitted):
+    """The end of a path would be the optimum nearest to the whole fit, which has seen the row."""
+    X, y, _ = sample(25)
+    if kind == "lone":
+        X[:, 1] = np.arange(25) == 4
+    else:
+        X, y = X.round(), y.round() * (kind == "tied")
+    assert_brute_force(model, X, y, np.ones(25), range(0, 25, 4))
+    assert not refitted or isinstance(model, cr.Quantile)
+
+
+def test_a_path_that_ends_beside_the_optimum_is_refused(refitted, monkeypatch):
+    without = Homotopy.without
+
+    def beside(self, row):
+        point, fixed = without(self, row)
+        return point._replace(theta=point.theta + 1e-6), fixed
+
+    monkeypatch.setattr(Homotopy, "without", beside)
+    assert_brute_force(cr.Quantile(0.3, **FAST), *sample(), range(0, 21, 5), atol=1e-9)
+    assert len(refitted) == 21

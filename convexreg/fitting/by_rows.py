@@ -34,10 +34,10 @@ def fit_by_rows(task: Task) -> Fit | None:
         warm = None
     for point in Descent(problem, X, warm, trace).points(LEAST_BUDGET + min(X.shape) ** 3 / 6):
         solution = judge(problem, point, trace.options.tol, NAME)
+        trace.record("start", NAME, solution.certificate)
         if solution.certificate.ok:
-            break
-    trace.record("start", NAME, solution.certificate)
-    return read_dual(task, Outcome(solution, problem, layout, NAME), problem) if solution.certificate.ok else None
+            return read_dual(task, Outcome(solution, problem, layout, NAME), problem)
+    return None
 
 
 def _rows(design: Design) -> Matrix:

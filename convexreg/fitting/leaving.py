@@ -10,10 +10,13 @@ from ..design import Design, FeatureDesign
 from ..model import Model
 from ..problem import Point
 from ..solvers.conditioning import conditioned
+from ..solvers.driver import outward
+from ..solvers.polish import with_central_intercepts
 from .lowering import lower
 from .sweep import EXACT_GAP, closed, nearest_rows
 
 NEAR = 30  # rows for each coefficient that are first allowed to change sides
+THREAD_COLUMNS = 25  # with fewer, a fit is mostly Python, and a second thread only waits
 MAX_ENTRIES = 20_000_000  # of sparse rows that are made dense
 
 
@@ -42,7 +45,7 @@ class LeavingFeatures:
         problem, whole = self.reduction.problem, self.reduction.inward(whole)
         counts = sorted({min(n, NEAR * (d + 5)), n})
         self.paths = [Homotopy(problem, whole, nearest_rows(problem, whole, count)) for count in counts]
-        self.gains_by_threads = d > 25
+        self.gains_by_threads, self.lone_intercept = d > THREAD_COLUMNS, bool(model.l2 and model.intercept)
 
     def without_each(self, rows: list[int]) -> Iterator[Solution | None]:
         """The optimum without each of these rows in turn, if it is unique and certified."""
@@ -51,9 +54,14 @@ class LeavingFeatures:
     def _without(self, row: int) -> Solution | None:
         problem = closed(self.problem, row)
         for path in self.paths:
-            if (point := path.without(row)) is not None:
-                with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                    solved = judge(problem, self.reduction.outward(point), self.tol, "homotopy")
-                if solved.certificate.ok and solved.certificate.gap <= max(EXACT_GAP, solved.certificate.floor):
-                    return solved
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                point, fixed = path.without(row)
+                point = outward(self.reduction, point)
+                if not fixed:
+                    if not self.lone_intercept:  # of a range of optima, a path ends at one that has seen the row
+                        continue
+                    point = with_central_intercepts(problem, point)
+                solved = judge(problem, point, self.tol, "homotopy")
+            if solved.certificate.ok and solved.certificate.gap <= max(EXACT_GAP, solved.certificate.floor):
+                return solved
         return None

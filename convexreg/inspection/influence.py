@@ -98,7 +98,7 @@ def _leaving(refitter: Refitter, fit: Fit) -> LeavingOut | LeavingFeatures | Non
     if LeavingFeatures.suits(model, design):
         return LeavingFeatures(model, design, point, tol)
     sweep = replace(refitter, options=Options(tol=tol)).sweep([model])
-    return sweep and LeavingOut(sweep, point)
+    return None if sweep is None else LeavingOut(sweep, point)
 
 
 def _refit_together(leaving: LeavingOut | LeavingFeatures, fit: Fit, left: _LeftOut) -> None:

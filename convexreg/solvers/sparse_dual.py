@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, Matrix, clamped, largest
+from ..arrays import Array, Matrix, clamped, largest, replaced
 from ..linalg.jit import compiled, helper
 from ..problem import Point, Problem
 from .polish import with_central_intercepts
@@ -19,10 +19,11 @@ from .trace import Trace
 NAME = "coordinate descent"
 SWEEPS = 3  # between extrapolations; with fewer, momentum amplifies the noise of the random order
 STIFFNESS = 0.01  # of a row's squared norm: the weight of (Σβ)²/2, which shortens every step by that share
-PRECISION = 1e-10  # of the targets' scale: the violation at which a point is first offered
+PRECISION = 1e-9  # of the targets' scale: the violation at which a point is first offered
 INSIDE = 1e-12  # of that scale: free rows are aimed this far into the tube, where a huge C cannot magnify their error
 NEAR = 2  # times the typical violation: a row this close to its edge takes part in the next round
-PATIENCE = 30_000  # sweeps in which the violation must halve
+LONGEST_ROUND = 50  # extrapolations between two looks at all the rows
+PATIENCE = 10_000  # sweeps in which the violation must halve
 ON_BOUND = 1e-7  # of the largest multiplier: if none has more room, they are all taken to be on their bounds
 
 
@@ -37,7 +38,7 @@ class Descent:
         n, intercept = X.shape[0], len(problem.unpenalised)
         epsilon = np.maximum(problem.epsilon - INSIDE * problem.y_scale, problem.epsilon / 2)
         self.problem = replace(problem, epsilon=epsilon)
-        self.X, self.trace, self.random = X, trace, np.random.default_rng(0)
+        self.X, self.transposed, self.trace, self.random = X, X.T, trace, np.random.default_rng(0)
         self.mean = np.full(n, intercept / n) @ X
         self.overlap, norms = X @ self.mean, _squared_norms(X.indptr, X.data)
         curvature = np.maximum(norms - 2 * self.overlap + self.mean @ self.mean, 0.0)
@@ -49,33 +50,40 @@ class Descent:
         self.age, self.shortest, self.work = 0, np.inf, 0
 
     def points(self, budget: float) -> Iterator[Point]:
-        """Ever more exact points, until rounding or a stall ends them, or the sweeps have met ``budget`` entries."""
-        problem, wanted, milestone, since, rounds = self.problem, PRECISION, np.inf, 0, 0
-        while True:
-            w, total = self.beta @ self.X, self.beta.sum()
+        """Ever more exact points, until rounding or a stall ends them, or the sweeps have met ``budget`` entries.
+
+        No rough point is offered, since the certificate would try to mend it with a dense factor.
+        """
+        problem, wanted, milestone, since, count = self.problem, PRECISION, np.inf, 0, 0
+        while since < (PATIENCE if wanted == PRECISION else PATIENCE / 10) and self.work < budget:
+            w, total = self.transposed @ self.beta, self.beta.sum()
             intercept = self.level - self.mean @ w
             residual, (lower, upper) = problem.y - intercept - self.X @ w, problem.edges(self.beta)
             violation = residual - clamped(residual, lower, upper)
             unbalanced = abs(total) / (np.abs(self.beta).sum() or 1.0) * bool(self.stiffness)
             error = max(largest(violation) / problem.y_scale, unbalanced)
+            if problem.gram is not None:  # or else a rough point's certificate needs that factor
+                self.trace.report(NAME, problem, Point(self.beta, np.full(len(problem.ridge), intercept)))
+            if error <= wanted:
+                yield self._point(w, intercept)
+                wanted = error / 10
+            if not 0 < error < np.inf:
+                return
             if error < milestone / 2:
                 milestone, since = error, 0
-            spent = not np.isfinite(error) or self.work > budget or since > (PATIENCE if wanted == PRECISION else 1000)
-            if error <= wanted or spent:
-                yield self._point(w, intercept)
-                if spent or not error:
-                    return
-                wanted = error / 30
             reach = NEAR * np.sqrt(violation @ violation / max(np.count_nonzero(violation), 1))
-            room = np.minimum(residual - lower, upper - residual)
-            rows = ((room <= reach + abs(self.stiffness * total)) | (self.beta != self.before)).nonzero()[0]
-            rounds += 1
-            count = min(rounds, 5 * min(len(room) // max(len(rows), 1), 4) + rounds // 2, 100)
-            self._round(rows if len(rows) else np.arange(len(room)), w, count)
-            since, self.trace.n_iter = since + SWEEPS * count, self.trace.n_iter + SWEEPS * count
+            near = np.minimum(residual - lower, upper - residual) <= reach + abs(self.stiffness * total)
+            rows = (near | (self.beta != self.before) | (not near.any())).nonzero()[0]
+            count = min(count + 1 + count // 2, LONGEST_ROUND)
+            done = SWEEPS * self._round(rows, w, count, wanted / error / 3)
+            since, self.trace.n_iter = since + done, self.trace.n_iter + done
+            self.work += done * (self.X.nnz * len(rows) // len(near) + 10 * len(rows) + len(w) // SWEEPS + 5000)
 
-    def _round(self, rows: Array, w: Array, count: int) -> None:
-        """Extrapolate and sweep ``count`` times, on a copy of these rows that is small enough to stay in the cache."""
+    def _round(self, rows: Array, w: Array, count: int, share: float) -> int:
+        """Extrapolate and sweep on these rows, ``count`` times or until the steps are this ``share`` of the first.
+
+        Returns how often. The rows are copied, so that they stay in the cache.
+        """
         problem, X, m = self.problem, self.X if len(rows) == len(self.beta) else self.X[rows], len(rows)
         numbers = problem.y, problem.lo, problem.hi, problem.epsilon, problem.q, self.curvature, self.overlap
         table, order = np.column_stack([values[rows] for values in numbers]), np.arange(m, dtype=np.uint32)
@@ -83,17 +91,19 @@ class Descent:
         back = (self.before - self.beta)[rows]
         now = np.concatenate([self.beta[rows], w, [self.beta.sum(), self.mean @ w]])
         last = now + np.concatenate([back, back @ X, [back.sum(), back @ self.overlap[rows]]])
+        lengths: list[float] = []
         for seed in self.random.integers(2**63, size=count, dtype=np.uint64):
             last = now + self.age / (self.age + 3) * (now - last)
             start, now, last = last[:m].copy(), last, now
             self.level = _sweeps(*matrix, table, order, now, self.level, self.mean @ self.mean, self.stiffness, seed)
             step = now[:m] - start
-            length = step @ step
+            lengths.append(length := step @ step)
             steady = step @ (now[:m] - last[:m]) > 0 and length < 10 * self.shortest
             self.age, self.shortest = (self.age + 1, min(length, self.shortest)) if steady else (0, np.inf)
-        self.beta = self.beta.copy()
-        self.before, self.work = self.beta.copy(), self.work + count * (SWEEPS * (X.nnz + 10 * m) + len(w) + 10_000)
-        self.beta[rows], self.before[rows] = now[:m], last[:m]
+            if length < share**2 * lengths[0]:
+                break
+        self.beta, self.before = replaced(self.beta, rows, now[:m]), replaced(self.beta, rows, last[:m])
+        return len(lengths)
 
     def _point(self, w: Array, intercept: float) -> Point:
         problem, beta = self.problem, self.beta
@@ -136,7 +146,8 @@ def _sweeps(
     for _ in range(SWEEPS):
         seed = _shuffle(order, seed)
         for i in order:
-            y, lo, hi, epsilon, q, curvature, overlap = table[i]
+            y, lo, hi, epsilon, q = table[i, 0], table[i, 1], table[i, 2], table[i, 3], table[i, 4]
+            curvature, overlap = table[i, 5], table[i, 6]  # unpacking table[i] makes the sweep slower
             fitted, first, end = 0.0, starts[i], starts[np.uint64(i + 1)]
             for k in range(first, end):
                 fitted += values[k] * w[columns[k]]
