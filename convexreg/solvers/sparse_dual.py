@@ -21,6 +21,7 @@ SWEEPS = 3  # between extrapolations; with fewer, momentum amplifies the noise o
 STIFFNESS = 0.01  # of a row's squared norm: the weight of (Σβ)²/2, which shortens every step by that share
 PRECISION = 1e-9  # of the targets' scale: the violation at which a point is first offered
 INSIDE = 1e-12  # of that scale: free rows are aimed this far into the tube, where a huge C cannot magnify their error
+SHIFT = 1e6  # times PRECISION: the most that Σβ may change a fit, if one row takes it all
 NEAR = 2  # times the typical violation: a row this close to its edge takes part in the next round
 LONGEST_ROUND = 50  # extrapolations between two looks at all the rows
 PATIENCE = 10_000  # sweeps in which the violation must halve
@@ -47,7 +48,7 @@ class Descent:
         self.curvature = np.maximum(curvature + self.stiffness, 1e-12 * (norms.mean() or 1.0))  # a row may be empty
         self.beta = self.before = np.zeros(n) if warm is None else problem.clipped(warm).beta
         self.level = warm.theta[-1] + self.overlap @ self.beta if warm and intercept else 0.0  # the fit at the mean
-        self.age, self.shortest, self.work = 0, np.inf, 0
+        self.age, self.shortest, self.work, self.longest = 0, np.inf, 0, norms.max() or 1.0
 
     def points(self, budget: float) -> Iterator[Point]:
         """Ever more exact points, until rounding or a stall ends them, or the sweeps have met ``budget`` entries.
@@ -60,7 +61,9 @@ class Descent:
             intercept = self.level - self.mean @ w
             residual, (lower, upper) = problem.y - intercept - self.X @ w, problem.edges(self.beta)
             violation = residual - clamped(residual, lower, upper)
-            unbalanced = abs(total) / (np.abs(self.beta).sum() or 1.0) * bool(self.stiffness)
+            # The certificate gives Σβ to one row, which must move the fit little even where β is huge.
+            size = min(np.abs(self.beta).sum() or 1.0, SHIFT * problem.y_scale / self.longest)
+            unbalanced = abs(total) / size * bool(self.stiffness)
             error = max(largest(violation) / problem.y_scale, unbalanced)
             if problem.gram is not None:  # or else a rough point's certificate needs that factor
                 self.trace.report(NAME, problem, Point(self.beta, np.full(len(problem.ridge), intercept)))
