@@ -10,7 +10,7 @@ from .datasets import folder
 from .harness import OURS, Bench, Timing
 from .suites import SUITES
 
-REPORTS = ("nist", "sweep", "first_call", "tuning", "own_models")
+REPORTS = ("nist", "sweep", "first_call", "tuning", "own_models", "wide", "linear_tube", "awkward")
 ON_REQUEST = ("calls", "scale")
 REFERENCES = {"least_squares": "oneDAL"}  # shown, but not one of the peers that the ratio is taken to
 

@@ -1,10 +1,8 @@
 """Awkward data against an ordinary twin or a peer, and fits that could be made from simpler ones.
 
-Run ``python -m benchmarks.awkward [part ...]``. Each row's ratio is the other's time over ours.
+Each row's ratio is the other's time over ours.
 """
 
-import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -19,7 +17,7 @@ from convexreg.arrays import Array
 
 from .datasets import raw
 from .harness import OURS
-from .wide import Row, race, table_like
+from .wide import Row, report, table_like
 
 
 def _twins(model: Any, awkward: tuple[Any, Any], ordinary: tuple[Any, Any]) -> dict[str, Callable[[], Any]]:
@@ -104,13 +102,6 @@ def own_losses() -> Iterator[Row]:
             yield f"{name}, {n:,} rows", {OURS: ours, "Clarabel": partial(_by_hand, loss, penalty, X, y)}
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ["ties", "raw_tables", "shapes", "conflicts", "levels", "own_losses"]:
-        ratios = []
-        for label, calls in globals()[part]():
-            seconds = race(calls)
-            ratios.append(min(value for name, value in seconds.items() if name != OURS) / seconds[OURS])
-            times = (f"  {name} {value:.3f} s" for name, value in seconds.items())
-            print(f"{label:32}{ratios[-1]:6.2f}×", *times, flush=True)
-        print(f"{part}: {np.exp(np.mean(np.log(ratios))):.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
+def main() -> None:
+    """Run every part."""
+    report([ties, raw_tables, shapes, conflicts, levels, own_losses])

@@ -1,12 +1,11 @@
 """Linear SVRs on large sparse rows against LinearSVR, and left-out fits against refits by the quickest peer.
 
-Run ``python -m benchmarks.linear_tube [part ...]``. Ours and each peer take turns, and the least time counts.
+Ours and each peer take turns, and the least time counts.
 
 LinearSVR has C=1 and ε=0.1, as ours does, and its defaults otherwise: tol=1e-4 and at most 1,000 sweeps. It penalises
 the intercept. ``distances`` prints how far above the optimum that leaves its objective.
 """
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,7 +21,7 @@ from convexreg.arrays import Array, Matrix
 from .datasets import standardised
 from .harness import OURS
 from .peers import QuantReg, ReHLine
-from .wide import SPARSE, Row, _targets, race, table_like, text_like
+from .wide import SPARSE, Row, _targets, report, table_like, text_like
 
 LINEAR_SVR = partial(svm.LinearSVR, epsilon=0.1, random_state=0)
 LEFT_OUT_ROWS, KERNEL_ROWS = 2500, 1000
@@ -90,17 +89,8 @@ def left_out_kernel() -> Iterator[Row]:
             yield _left_out(f"alpha={alpha}, {name}", model, {"LIBSVM": peer}, *standardised(name, KERNEL_ROWS))
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    peer_calls = {"left_out": LEFT_OUT_ROWS / SAMPLED_REFITS, "left_out_kernel": KERNEL_ROWS / SAMPLED_REFITS}
-    for part in sys.argv[1:] or ["fits", "distances", "left_out", "left_out_kernel"]:
-        ratios = []
-        for label, calls in globals()[part]():
-            seconds = race(calls)
-            ours = seconds.pop(OURS)
-            seconds = {name: value * peer_calls.get(part, 1) for name, value in seconds.items()}
-            ratios.append(min(seconds.values()) / ours)
-            times = (f"  {name} {value:.3f} s" for name, value in {OURS: ours, **seconds}.items())
-            print(f"{label:32}{ratios[-1]:7.2f}×", *times, flush=True)
-        if ratios:
-            print(f"{part}: {np.exp(np.mean(np.log(ratios))):.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
+def main() -> None:
+    """Run every part."""
+    report([fits, distances])
+    report([left_out], LEFT_OUT_ROWS / SAMPLED_REFITS)
+    report([left_out_kernel], KERNEL_ROWS / SAMPLED_REFITS)

@@ -133,18 +133,22 @@ def race(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
     return least
 
 
-def report(parts: Iterable[Callable[[], Iterator[Row]]]) -> None:
-    """Print each case's ratio to its quickest peer, and each part's geometric mean with its range."""
+def report(parts: Iterable[Callable[[], Iterator[Row]]], peer_calls: float = 1) -> None:
+    """Print each case's ratio to its quickest peer, and each part's geometric mean with its range.
+
+    ``peer_calls`` is how many calls of a peer do the work of one of ours.
+    """
     warnings.simplefilter("ignore")
     for part in parts:
         ratios = []
         for label, calls in part():
-            seconds = race(calls)
+            seconds = {name: value * (1 if name == OURS else peer_calls) for name, value in race(calls).items()}
             ratios.append(min(value for name, value in seconds.items() if name != OURS) / seconds[OURS])
             times = (f"  {name} {value:.3f} s" for name, value in seconds.items())
             print(f"{label:32}{ratios[-1]:6.2f}×", *times, flush=True)
-        mean = np.exp(np.mean(np.log(ratios)))
-        print(f"{part.__name__}: {mean:.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
+        if ratios:
+            mean = np.exp(np.mean(np.log(ratios)))
+            print(f"{part.__name__}: {mean:.2f}× (from {min(ratios):.2f} to {max(ratios):.2f})\n")
 
 
 def main() -> None:

@@ -73,12 +73,12 @@ def _on_factor(task: Task) -> bool:
     return plain and isinstance(task.design, FeatureDesign)
 
 
-def suits_columns(task: Task, n_fits: int = 1) -> bool:
+def _suits_columns(task: Task) -> bool:
     """Whether a lasso is quicker on a working set of its columns than on a factor of them all."""
     if not _on_factor(task) or not task.model.l1 or task.by_osqp or not task.trace.options.unlimited:
         return False
     n, d = task.design.explicit().matrix.shape
-    return n > 0 and (d > thresholds.MANY_COLUMNS or n_fits > 2 and thresholds.FEW_ROWS < n < thresholds.TALL * d)
+    return n > 0 and d > thresholds.MANY_COLUMNS
 
 
 def _is_sparse_ridge(task: Task) -> bool:
@@ -119,7 +119,7 @@ class Route(NamedTuple):
 ROUTES = [
     Route("sparse ridge", _is_sparse_ridge, fit_sparse_ridge),
     Route("sparse dual", suits_rows, fit_by_rows),
-    Route("lasso by columns", suits_columns, fit_by_columns),
+    Route("lasso by columns", _suits_columns, fit_by_columns),
     Route("closed form", lambda task: _on_factor(task) and not task.model.l1, fit_ridge),
     Route("lasso", lambda task: _on_factor(task) and bool(task.model.l1), fit_lasso),
     Route("dual", _has_dual, fit_dual),
