@@ -1,11 +1,14 @@
 """Coefficients of an affine expression that are only what rounding left of a sum which is zero.
 
 On centred data, mean(X @ w) has coefficients near 1e-17. A solver that scales each row to its own size would take those
-for a real constraint on w. So a coefficient that is next to nothing beside the terms that it sums counts as zero.
+for a real constraint on w. So a coefficient within the rounding error of its own sum counts as zero.
+
+One that is larger may be meant, as the difference of two timestamps is, and is never dropped. But a long sum that only
+just exceeds its rounding may also hold that of earlier steps, such as centring. A constraint of those alone is refused.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -21,73 +24,105 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
-from .arrays import Array, Matrix, dense
+from .arrays import EPS, Array, Matrix, dense
+from .certificates.certificate import SAFETY
 from .certificates.cone import ROUNDED_ZERO
 
+DOUBTFUL = 1e-10  # of its terms: what centring leaves of a column that was 100,000 standard deviations from zero
+LONG_SUM = 8  # terms; a difference of low order has fewer
+AMBIGUOUS = (
+    f"A constraint sums its coefficients to under {DOUBTFUL:g} of their terms, as a mean over centred columns does. "
+    "They may be what rounding left of zero. If so, drop the constraint. If they are meant, compute them in NumPy."
+)
 ADDING = AddExpression | Hstack | Vstack | Concatenate
 ONE_TO_ONE = AddExpression | NegExpression | multiply | DivExpression | index | reshape | transpose
 
 
-def without_rounding(item: Any) -> Any:
+def without_rounding(item: Any, constrains: bool = False) -> Any:
     """An expression, objective or constraint itself, or a copy with zeros for such coefficients and their constants."""
+    constrains = constrains or isinstance(item, cp.Constraint)
     if isinstance(item, cp.constraints.Inequality | cp.constraints.Equality) and item.expr.is_affine():
-        exact = _exact(item.expr)  # the two sides may cancel each other
+        exact = _exact(item.expr, constrains)  # the two sides may cancel each other
         return item if exact is item.expr else item.copy([exact, cp.Constant(0.0)])
     if isinstance(item, AffAtom) and item.is_affine():
-        return _exact(item)
+        return _exact(item, constrains)
     if not isinstance(item, cp.atoms.atom.Atom | cp.Constraint | cp.Minimize | cp.Maximize):
         return item
-    args = [without_rounding(arg) for arg in item.args]
+    args = [without_rounding(arg, constrains) for arg in item.args]
     return item if all(new is old for new, old in zip(args, item.args, strict=True)) else item.copy(args)
 
 
-def _exact(expression: Any) -> Any:
+class Sums(NamedTuple):
+    """Some sums' values, the total size of each one's terms, and how many terms each has."""
+
+    value: Array
+    size: Array
+    n_terms: Array
+
+    @property
+    def is_rounding(self) -> Array:
+        return self._is_below(np.minimum(self.n_terms / 2, SAFETY) * EPS)
+
+    @property
+    def is_doubtful(self) -> Array:
+        """Which are long sums that are next to nothing beside their terms."""
+        return self._is_below(DOUBTFUL * (self.n_terms > LONG_SUM))
+
+    def _is_below(self, share: Array) -> Array:
+        return (self.value != 0) & (np.abs(self.value) <= share * self.size) & (self.size < np.inf)
+
+
+def _exact(expression: Any, constrains: bool) -> Any:
     if _mixings(expression) < 2 or _has_varying_slope(expression):
         return expression
-    variables, rounded = expression.variables(), np.zeros(expression.size, bool)
+    variables, suspect = expression.variables(), np.zeros(expression.size, bool)
     with np.errstate(all="ignore"):
         for x in variables:
-            value, terms = _at(expression, {x.id: 2 + np.cos(np.arange(x.size) ** 2).reshape(x.shape)})
-            rounded |= value != _cleaned(value, terms)
-        if not len(rows := rounded.nonzero()[0]):
+            probe = _at(expression, {x.id: 2 + np.cos(np.arange(x.size) ** 2).reshape(x.shape)})
+            suspect |= probe.is_rounding | probe.is_doubtful
+        if not len(rows := suspect.nonzero()[0]):
             return expression
-        if expression.parameters():
-            exact = cp.vec(expression.tree_copy({id(x): cp.Constant(np.zeros(x.shape)) for x in variables}), "F")[rows]
-        else:
-            exact = _cleaned(*_at(expression, {}))[rows]
+        parts, real, doubtful = [], np.zeros(len(rows), bool), np.zeros(len(rows), bool)
         for x in variables:
-            units = (np.eye(1, x.size, j).reshape(x.shape, order="F") for j in range(x.size))
-            columns = [sparse.csr_array(_cleaned(*_at(expression, {x.id: unit}))[None, rows]) for unit in units]
-            exact = exact + sparse.vstack(columns).T @ cp.vec(x, "F")
-    others = (~rounded).nonzero()[0]
-    parts = cp.hstack([exact, cp.vec(expression, "F")[others]]) if len(others) else exact
-    return cp.reshape(parts[np.argsort(np.append(rows, others))], expression.shape, "F")
+            columns = []
+            for j in range(x.size):
+                unit = np.eye(1, x.size, j).reshape(x.shape, order="F")
+                sums = Sums(*(part[rows] for part in _at(expression, {x.id: unit})))
+                kept = (sums.value != 0) & ~sums.is_rounding
+                real, doubtful = real | kept & ~sums.is_doubtful, doubtful | kept & sums.is_doubtful
+                columns.append(sparse.csr_array((sums.value * kept)[None]))
+            parts.append(sparse.vstack(columns).T @ cp.vec(x, "F"))
+        if constrains and (doubtful & ~real).any():
+            raise ValueError(AMBIGUOUS)
+        if expression.parameters():
+            zeros = {id(x): cp.Constant(np.zeros(x.shape)) for x in variables}
+            constant = cp.vec(expression.tree_copy(zeros), "F")[rows]
+        else:
+            value, size, _ = (part[rows] for part in _at(expression, {}))
+            constant = np.where(~real & (np.abs(value) <= ROUNDED_ZERO * size) & (size < np.inf), 0.0, value)
+    exact, others = sum(parts[1:], parts[0]) + constant, (~suspect).nonzero()[0]
+    entries = cp.hstack([exact, cp.vec(expression, "F")[others]]) if len(others) else exact
+    return cp.reshape(entries[np.argsort(np.append(rows, others))], expression.shape, "F")
 
 
-def _cleaned(value: Array, terms: Array) -> Array:
-    return np.where((np.abs(value) <= ROUNDED_ZERO * terms) & (terms < np.inf), 0.0, value)
+def _at(expression: Any, values: Mapping[int, Array]) -> Sums:
+    """What these variables add to each entry of the expression, by columns. With no ``values``, its constant."""
 
-
-def _at(expression: Any, values: Mapping[int, Array]) -> tuple[Array, Array]:
-    """The entries by columns, and the sum of the sizes of each one's terms.
-
-    They are what these variables add to the expression. With no ``values``, they are its constant.
-    """
-
-    def evaluated(node: Any, added: bool = False) -> tuple[Matrix, Matrix]:
+    def evaluated(node: Any, added: bool = False) -> list[Matrix]:
         if isinstance(node, cp.Variable) or added and values and node.is_constant():
             value = values.get(node.id if isinstance(node, cp.Variable) else -1, np.zeros(node.shape))
         elif not isinstance(node, AffAtom):
             value = node.value if node.is_constant() else node.numeric([evaluated(arg)[0] for arg in node.args])
         else:
             adds = isinstance(node, ADDING) and not node.is_constant()
-            own, terms = map(list, zip(*(evaluated(arg, adds) for arg in node.args), strict=True))
-            terms[1:] = [abs(own[1])] if isinstance(node, DivExpression) else terms[1:]
-            return node.numeric(own), abs(node.numeric(terms))
-        return value, abs(value)
+            own, sizes, counts = map(list, zip(*(evaluated(arg, adds) for arg in node.args), strict=True))
+            if isinstance(node, DivExpression):
+                sizes[1], counts[1] = abs(own[1]), 1.0
+            found = node.numeric(own), abs(node.numeric(sizes)), abs(node.numeric(counts))
+            return [part.reshape(node.shape) if hasattr(part, "reshape") else part for part in found]
+        return [value, abs(value), (value != 0) * 1.0]
 
-    value, terms = (np.ravel(dense(part) if sparse.issparse(part) else part, "F") for part in evaluated(expression))
-    return value, terms
+    return Sums(*(np.ravel(dense(part) if sparse.issparse(part) else part, "F") for part in evaluated(expression)))
 
 
 def _mixings(node: Any) -> int:

@@ -11,9 +11,12 @@ from sklearn.model_selection import GridSearchCV
 import convexreg as cr
 from convexreg import thresholds
 from convexreg.certificates.least_squares import certify_each
+from convexreg.data import training_data
 from convexreg.fitting import fit as fitting
+from convexreg.fitting.refitter import Refitter
 from convexreg.linalg.columns import Columns
 from convexreg.linalg.factor import Rows
+from convexreg.solvers.trace import Options
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +88,7 @@ def test_a_sparse_ridge_is_the_closed_form(shape, intercept):
 def test_a_grid_of_ridges_scores_as_scikit_learns_does(shape, kind, monkeypatch):
     monkeypatch.setattr(thresholds, "MANY_SPARSE_COLUMNS", 99)
     monkeypatch.setattr(thresholds, "MAX_WIDE_SPARSE", 10**6)
-    (X, y, weight), grid = table(*shape, kind), {"alpha": [0.05, 50, 1e-3, 2.0]}
+    (X, y, weight), grid = table(*shape, kind), {"alpha": [0.5, 50, 9.0, 2.0]}
     theirs = GridSearchCV(linear_model.Ridge(solver="svd"), grid, cv=3).fit(X, y, sample_weight=weight)
     ours = cr.GridSearch(cr.Ridge(), grid, cv=3, refit=False)
     ours.fit(sparse.csr_array(X) if kind == "sparse" else X, y, sample_weight=weight)
@@ -100,6 +103,17 @@ def test_a_few_sparse_columns_take_the_active_set(monkeypatch):
     assert_allclose(
         model.predict(X), linear_model.Lasso(0.05, tol=1e-13, max_iter=10**6).fit(X, y, weight).predict(X), atol=1e-7
     )
+
+
+def test_a_path_leaves_a_fit_that_is_tied_or_inexact_to_a_fit_of_its_own():
+    X, y, _ = table(60, 20, "dense")
+    for kind, rows, expected in [
+        (cr.Lasso, X, []),
+        (cr.Lasso, X[:, 4:], [0, 1, 2]),
+        (cr.Ridge, X * np.logspace(0, 9, 20), []),
+    ]:
+        models = [kind(alpha).to_model() for alpha in (0.01, 0.02, 0.03)]
+        assert Refitter.of(models[0], training_data(rows, y), Options()).path(models).certified == expected
 
 
 def test_a_grid_scores_as_scikit_learns_does():

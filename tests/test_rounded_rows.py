@@ -7,7 +7,7 @@ import pytest
 import convexreg as cr
 
 RANDOM = np.random.RandomState(0)
-RAW = RANDOM.normal(size=(30, 3)) + np.array([0, 50, 900])
+RAW = RANDOM.normal(size=(30, 3)) + np.array([0, 1, 2])
 X = RAW - RAW.mean(axis=0)
 y = X @ [1, 2, 3] + (noise := RANDOM.normal(size=30)) - noise.mean()
 LEAST = np.linalg.lstsq(X, y)[1][0]
@@ -45,6 +45,30 @@ def test_a_real_coefficient_in_tiny_units_stays_beside_rounding():
     mixed = X * [1, 1, 1e-14] + [0, 0, 1e-14]
     f = cr.Formulation(cp.Minimize(cp.sum_squares(y - X @ w)), {"last is zero": cp.mean(mixed @ w) == 0})
     assert cr.solve(f).value == pytest.approx(np.linalg.lstsq(X[:, :2], y)[1][0], rel=1e-9)
+
+
+@pytest.mark.parametrize("start", [1.7e12, 1.7e15])
+def test_the_difference_of_two_timestamps_is_no_rounding(start):
+    times, slope = start + np.arange(40.0)[:, None], cp.Variable(1, name="w")
+    falling = cr.Formulation(cp.Minimize(cp.sum_squares(slope - 1)), {"falls": cp.diff(times @ slope) <= 0})
+    assert cr.solve(falling).value == pytest.approx(1)
+    model = cr.LeastSquares(constraints=lambda v: {"falls": cp.diff(times @ v.coef) <= 0})
+    assert model.fit(times, np.arange(40.0)).coef_ == pytest.approx(0, abs=1e-9)
+
+
+def test_what_centring_may_have_left_is_refused_unless_the_row_has_more():
+    far, b = (RAW + 3000) - (RAW + 3000).mean(axis=0), cp.Variable(name="b")
+    f = cr.Formulation(cp.Minimize(cp.sum_squares(y - X @ w - b)))
+    with pytest.raises(ValueError, match="may be what rounding left"):
+        cr.solve(f.subject_to(idle=cp.mean(far @ w) == 0))
+    assert cr.solve(f.subject_to(level=cp.mean(y - far @ w - b) == 0)).value == pytest.approx(LEAST)
+
+
+def test_pairwise_differences():
+    f = cr.Formulation(
+        cp.Minimize(cp.sum_squares(w - np.arange(3))), {"near": cp.upper_tri(w[None] - w[:, None]) <= 0.2}
+    )
+    assert cr.solve(f).value == pytest.approx(2 * 0.9**2)
 
 
 def test_what_cannot_hold_is_a_conflict():

@@ -13,7 +13,7 @@ STEP = 2.0**400  # so large that no constant shows beside it, and a power of two
 
 def affine_map(item: Named, theta: cp.Variable) -> tuple[Array, Array]:
     """G and h with the constraint's expression equal to G·θ + h. An entry of h is −inf where it always holds."""
-    expression = without_rounding(item.constraint.expr)
+    expression = without_rounding(item.constraint.expr, constrains=True)
 
     def at(point: Array) -> Array:
         theta.save_value(point)

@@ -34,6 +34,8 @@ FEW = 100  # columns that may always join the working set at once
 NEAR = 0.9  # of the penalty: a gradient this steep may well pass it once other columns have entered
 BATCH_ENTRIES = 2_000_000  # of the residuals and gradients that one pass certifies
 MAX_RETRIES = 30
+TIE = 1e-9
+PATH_GAP = 1e-17  # the eigenvectors of unscaled columns lose digits, and scores err by the root of the gap
 RIDGE_GAP = 1e-15  # the predictions err by the root of the gap, so it is taken far below the certificate's limit
 
 
@@ -46,7 +48,7 @@ class Path:
         self.l1, self.ridge = np.array([(model.l1, model.l2) for model in models]).T / C
         self.V, self.sum_squares = np.zeros((len(models), design.matrix.shape[1] + 1)), np.zeros(len(models))
         self.certificates: dict[int, Certificate] = {}
-        self.start, self.iterations = "", 0
+        self.start, self.iterations, self.tied = "", 0, np.zeros(len(models), bool)
 
     @classmethod
     def suits(cls, models: Sequence[Model], design: Design) -> bool:
@@ -78,8 +80,9 @@ class Path:
 
     @property
     def certified(self) -> list[int]:
-        """The places of the models whose points passed."""
-        return sorted(place for place, certificate in self.certificates.items() if certificate.ok)
+        """The places of the models whose points passed, and are what a fit of each on its own would find."""
+        limit = PATH_GAP if self.start == "eigenvectors" else np.inf
+        return sorted(k for k, each in self.certificates.items() if each.ok and each.gap <= limit and not self.tied[k])
 
     def function(self, places: list[int]) -> Function:
         """Their fitted functions, with a column for each."""
@@ -94,7 +97,10 @@ class Path:
         if not certificate.ok:
             return None
         task = Task(model.summed(self.design.total_weight), self.design, trace)
-        proof, evidence = certificate.rescaled(task.model.C), ByColumns(self.design.features, v[1:], None)
+        proof, evidence = (
+            certificate.rescaled(task.model.C),
+            ByColumns(self.design.features, v[1:], None, self.tied[place]),
+        )
         return read(
             task, self.columns.origin, v, 0 * v, self.sum_squares[[place]] ** 0.5, proof, "structured", evidence
         )
@@ -104,7 +110,11 @@ class Path:
         self.V[places] = V = self.columns.with_intercept(W)
         certificates, measured = certify_each(self.columns, V, self.l1[places], self.ridge[places], self.tol)
         self.certificates |= zip(places.tolist(), certificates, strict=True)
-        self.sum_squares[places] = measured.sum_squares
+        self.sum_squares[places], parts = measured.sum_squares, np.abs(W) * self.columns.centred_norms
+        if not self.ridge[places].any():  # a column that is left out, though as steep as those used, could replace some
+            unused = parts <= TIE * parts.max(axis=1, keepdims=True)
+            steep = np.abs(measured.products) >= (1 - TIE) * self.l1[places, None]
+            self.tied[places] = (unused & steep).any(axis=1) & parts.any(axis=1)
         return measured.products
 
     @property

@@ -13,8 +13,9 @@ from ..problem import Point
 from ..solvers.trace import Options, Trace
 from .binding import bind
 from .by_columns import Path
+from .by_rows import suits_rows
 from .fit import fit
-from .result import DualOfRows, Fit
+from .result import ByColumns, DualOfRows, Fit
 from .sweep import Sweep
 from .task import Task
 
@@ -57,6 +58,7 @@ class Refitter:
         if not isinstance(design, KernelDesign) or not design.intercept or not runs_freely(models[0], self.options):
             return None
         plain = all(model.is_plain_box and model.shift == models[0].shift for model in models)
+        plain = plain and not suits_rows(Task(models[0], design, Trace(self.options)))
         return Sweep(models[0], design, quickest(models[0], self.options)) if plain else None
 
 
@@ -106,6 +108,8 @@ def _is_unique(fit: Fit, design: Design) -> bool:
     Only rows on a kink or a curved part of the loss pin the coefficients that have no L2 penalty. Unless such rows
     span those, the optimum is a range. For a lone intercept, every solver takes the middle of it.
     """
+    if isinstance(fit.evidence, ByColumns):
+        return not fit.evidence.tied
     model, beta = fit.model, fit.beta
     if model.loss.is_squared or model.is_plain_box:
         return True

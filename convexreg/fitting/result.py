@@ -64,7 +64,9 @@ class ClosedForm(Evidence):
 
 @dataclass(frozen=True)
 class ByColumns(Evidence):
-    """A penalised squared loss, from products with the columns alone."""
+    """A penalised squared loss, from products with the columns alone. A ``tied`` lasso may have other optima."""
+
+    tied: bool
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,10 @@ def fits_along(models: list[Model], fit: Fit) -> Iterator[Fit]:
         alike, found = list(group), None
         refitter = Refitter.of(alike[0], fit.data, fit.trace.options, quiet=True)
         together = refitter.path(alike)
+        ready = set(together.certified if together else ())
         for place, model in enumerate(alike):
-            found = together and together.fit(place, Trace(refitter.options)) or refitter.fit(model, found)
+            along = together.fit(place, Trace(refitter.options)) if together and place in ready else None
+            found = along or refitter.fit(model, found)
             yield found.on(fit.data)
 
 
