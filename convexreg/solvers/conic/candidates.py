@@ -40,6 +40,7 @@ CLARABEL_ITERATIONS = 200
 ZOOM = 1e-5  # the most by which the scale is refined at once, since the last answer may be no better
 NOISE = 1e-11  # an entry of a rescaled answer that is smaller than this may stand for zero
 SIGNIFICANT = 1e-7  # and one that is larger than this does not
+NEARLY_FEASIBLE = 1e-2  # further off, the units were wrong, and restoring the point costs more than a new solve
 VANISHING = 1e-7  # a rescaled objective that is this small may stand for zero
 
 
@@ -79,7 +80,7 @@ class Search:
             warm = Iterate(*units.inward(warm.x, warm.z), 0) if fits else None
         if units.program.is_finite:
             for x, z, solver in optima(units, self.trace, by_osqp, warm):
-                yield self._as_given(self._restored(units, x, z, solver))
+                yield self._as_given(self._restored(units, x, z, solver, reach=NEARLY_FEASIBLE))
 
     def candidates(self) -> Iterator[Candidate]:
         """Solve in the units that the data suggest, and failing that in the user's own."""
@@ -231,11 +232,15 @@ class Search:
         shadow, z = dual_feasible(program, x, units.z(np.where(active & (np.abs(z) > 10 * NOISE), z, 0.0)))
         return Candidate(ConePoint(x, z, shadow), bound(program, ConePoint(x, z, shadow)), solver)
 
-    def _restored(self, units: Scaled, x: Array, z: Array, solver: str) -> Candidate:
+    def _restored(self, units: Scaled, x: Array, z: Array, solver: str, reach: float = np.inf) -> Candidate:
+        """The point made feasible, unless it breaks a row by more than ``reach`` of that row's terms."""
         program, x, small, z = self.program, units.x(x), np.abs(z) < NOISE, units.z(z)
         point = ConePoint(x, z, x)
         if not (proved := bound(program, point)).holds:
-            x = primal_feasible(program, _primal_zeros(program, x, np.abs(x) < NOISE * units.columns))
+            x = _primal_zeros(program, x, np.abs(x) < NOISE * units.columns)
+            if primal_residual(program, x) > reach:
+                return Candidate(point, proved, solver)
+            x = primal_feasible(program, x)
             shadow, z = dual_feasible(program, *_dual_zeros(program, x, z, np.abs(x) < NOISE * units.columns, small))
             point = ConePoint(x, z, shadow)
             proved = bound(program, point)
